@@ -1,0 +1,1 @@
+"""Traffic, scoring, fitting and simulated users, and the video and routing studies."""
