@@ -1,11 +1,12 @@
 """Arguments and options that mean the same in every command."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from policies.units import parse_duration
+from policies.units import parse_duration, parse_number
 
 
 def duration(text: str) -> float:
@@ -29,3 +30,29 @@ Plot = Annotated[
     Path | None, typer.Option("--plot", metavar="FILE", help="Draw a chart: .png, .svg or .pdf.")
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**31, help="Seeds the random numbers.")]
+
+
+@dataclass(frozen=True)
+class Loads:
+    low: float
+    high: float
+
+
+def _loads(text: str) -> Loads:
+    try:
+        loads = [parse_number(part.strip()) for part in text.split(":", 1)]
+    except ValueError as error:
+        raise typer.BadParameter(f"{error}; a range is written 18:84") from error
+    if not 0 < loads[0] <= loads[-1] <= 100_000:
+        raise typer.BadParameter("give erlangs above 0 and up to 100000, the lower first")
+    return Loads(loads[0], loads[-1])
+
+
+Load = Annotated[
+    Loads | None,
+    typer.Option(parser=_loads, metavar="LOW[:HIGH]", help="The load in erlangs, or its range."),
+]
+Holding = Annotated[
+    float | None,
+    typer.Option(parser=duration, metavar="DURATION", help="The mean stay, such as 180s."),
+]

@@ -1,4 +1,4 @@
-"""Rates and durations as people write them."""
+"""Numbers, rates and durations as people write them."""
 
 import math
 import re
@@ -20,6 +20,19 @@ _SECONDS = {
 }
 
 
+def parse_number(text: str) -> float:
+    """A finite number, with a decimal point or a decimal comma."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(f"the comma in {text!r} is ambiguous; use a point, or leave it out")
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not abs(number) < 1e100:
+        raise ValueError(f"{text!r} is not a usable number; write it like 500 or 0.5")
+    return number
+
+
 def parse_rate(value: str | float) -> float:
     """Bits a second, from `2 Mbps`, `20 kbit/s` or a bare number."""
     text = str(value).strip()
@@ -29,18 +42,18 @@ def parse_rate(value: str | float) -> float:
     number, prefix, unit = match.groups()
     if unit in ("Bps", "B/s"):
         raise ValueError(f"{text!r} reads as bytes; give bits a second, like '2 Mbps'")
-    return _number(number) * _PREFIXES[prefix.lower()]
+    return parse_number(number) * _PREFIXES[prefix.lower()]
 
 
 def parse_duration(value: str | float) -> float:
     """Seconds, from `180s`, `3 min`, `1h30m` or a bare number."""
-    text = str(value).strip().lower()
+    text = str(value).strip().lower()[:100]
     parts = _PART.findall(text)
     if len(parts) == 1 and not parts[0][1]:
         parts = [(parts[0][0], "s")]
     if not parts or _PART.sub("", text) or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError(f"{value!r} is not a duration; write it like '180s', '3 min' or '1h'")
-    return sum(_number(number) * _SECONDS[unit] for number, unit in parts)
+    return sum(parse_number(number) * _SECONDS[unit] for number, unit in parts)
 
 
 def format_rate(bps: float) -> str:
@@ -55,12 +68,3 @@ def format_duration(seconds: float) -> str:
         if seconds >= 4 * size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds:.3g} s"
-
-
-def _number(text: str) -> float:
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(f"the comma in {text!r} is ambiguous; use a point, or leave it out")
-    number = float(text.replace(",", "."))
-    if not math.isfinite(number * 1e12):
-        raise ValueError(f"{text} is too large")
-    return number
