@@ -1,8 +1,11 @@
 """Arguments and options that mean the same in every command."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,6 +21,43 @@ def duration(text: str) -> float:
     if seconds <= 0:
         raise typer.BadParameter("give a duration above zero")
     return seconds
+
+
+def positive(text: str) -> float:
+    """A typer `parser` for a finite number above zero."""
+    try:
+        number = parse_number(str(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+    if number <= 0:
+        raise typer.BadParameter("give a number above zero")
+    return number
+
+
+class Group:
+    """The base of a dataclass whose fields are options that several commands share."""
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a `Group` as one parameter, while typer sees each of its options."""
+    parameters, groups = [], {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if inspect.isclass(kind := parameter.annotation) and issubclass(kind, Group):
+            groups[name] = kind
+            parameters += inspect.signature(kind).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def regroup(**values: Any) -> None:
+        for name, kind in groups.items():
+            values[name] = kind(*(values.pop(key) for key in inspect.signature(kind).parameters))
+        command(**values)
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    regroup.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    regroup.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return regroup
 
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The configuration file.")]
@@ -43,7 +83,7 @@ def _loads(text: str) -> Loads:
         loads = [parse_number(part.strip()) for part in text.split(":", 1)]
     except ValueError as error:
         raise typer.BadParameter(f"{error}; a range is written 18:84") from error
-    if not 0 < loads[0] <= loads[-1] <= 100_000:
+    if not 1e-6 <= loads[0] <= loads[-1] <= 100_000:
         raise typer.BadParameter("give erlangs above 0 and up to 100000, the lower first")
     return Loads(loads[0], loads[-1])
 

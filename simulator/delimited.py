@@ -1,0 +1,232 @@
+"""Delimited text as people save it: any usual separator, title rows, empty rows, decimal commas.
+
+sheet = open_sheet(path, headings=("start", "end"))
+start = sheet.find("start")
+seconds = sheet.read([start]).numbers(start)
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from policies.errors import InputError
+
+MAX_BYTES = 4 << 30
+MAX_COLUMNS = 5_000
+_HEAD_LINES, _HEAD_BYTES = 100, 1 << 20
+_SEPARATORS = "\t;|, "
+"""In order of preference: decimal commas and dates put the last two inside cells."""
+
+_MISSING = ["", "\\N", "NULL", "null", "N/A", "n/a", "NA", "None", "-"]
+
+
+def plain(name: str) -> str:
+    """A column's name without letter case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some columns of a sheet, without the rows in which all of them are empty."""
+
+    sheet: "Sheet"
+    frame: pl.DataFrame
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def text(self, column: int) -> pl.Series:
+        """Trimmed text. Empty cells are null."""
+        return self.frame[str(column)]
+
+    def missing(self, column: int) -> NDArray[np.bool_]:
+        """Which cells are empty, or hold a word for that, such as NULL."""
+        cells = self.text(column)
+        empty = cells.is_in(_MISSING).fill_null(True) if cells.dtype == pl.String else None
+        return (cells.is_null() if empty is None else empty).to_numpy()
+
+    def numbers(self, column: int, strict: bool = True) -> NDArray[np.float64]:
+        """Finite numbers. Any other cell is an error or, unless `strict`, NaN."""
+        cells = self.text(column)
+        parsed = cells.cast(pl.Float64, strict=False)
+        if parsed.null_count() > cells.null_count():
+            parsed = self._with_points(column).cast(pl.Float64, strict=False)
+        values = parsed.to_numpy()
+        if (finite := np.isfinite(values)).all():
+            return values
+        if strict:
+            raise self.error(int(finite.argmin()), column, "is not a number. Correct or delete it")
+        return np.where(finite, values, np.nan)
+
+    def line(self, row: int) -> int:
+        return int(self.frame["line"][row])
+
+    def error(self, row: int, column: int, complaint: str) -> InputError:
+        """An error that names the file, line and column, and quotes the cell before `complaint`."""
+        cell = self.text(column)[row]
+        shown = "an empty cell" if cell is None else repr(str(cell)[:60])
+        place = f"{self.sheet.path}, line {self.line(row)}, column {self.sheet.name(column)}"
+        return InputError(f"{place}: {shown} {complaint}.")
+
+    def _with_points(self, column: int) -> pl.Series:
+        """The column with decimal points and no thousands marks, if its cells tell them apart."""
+        cells = self.text(column).str.replace_all(r"(\d)[\s'](\d{3})", "$1$2")
+        grouped = cells.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
+        decimal = cells.str.contains(r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?$")
+        if (decimal & ~grouped).any():
+            points = cells.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
+            ungrouped = cells.str.replace_all(".", "", literal=True).zip_with(points, cells)
+            return ungrouped.str.replace(",", ".", literal=True)
+        if grouped.any() and not ((grouped & ~decimal) | cells.str.contains(r"^\d*\.\d+$")).any():
+            complaint = "is ambiguous. Save the file with decimal points and no thousands marks"
+            raise self.error(grouped.arg_true()[0], column, complaint)
+        return cells.str.replace_all(",", "", literal=True).zip_with(grouped, cells)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A file whose table has been found. Columns are numbered from 0."""
+
+    path: Path
+    separator: str
+    header: list[str]
+    """Empty if no row holds any of the headings."""
+    sample: list[list[str]]
+    """The first rows of the table, below the header if there is one."""
+    skipped: int
+    """The number of lines above the first of those."""
+    content: bytes = field(repr=False)
+
+    @property
+    def width(self) -> int:
+        return len(self.header) or max(map(len, self.sample))
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names that the header has."""
+        known = [plain(name) for name in self.header]
+        for name in map(plain, names):
+            if known.count(name) > 1:
+                raise InputError(f"{self.path}: several columns are named {name!r}. Rename one.")
+            if name in known:
+                return known.index(name)
+        return None
+
+    def name(self, column: int) -> str:
+        return repr(self.header[column][:60]) if self.header else str(column + 1)
+
+    def read(self, columns: Iterable[int] | None = None, numeric: Collection[int] = ()) -> Cells:
+        """Read these columns, or all. Naming those likely to hold plain numbers saves time."""
+        names = [str(c) for c in dict.fromkeys(range(self.width) if columns is None else columns)]
+        schema = {str(c): pl.Float64 if c in numeric else pl.String for c in range(self.width + 1)}
+        beyond = str(self.width)
+        try:
+            frame = (
+                pl.scan_csv(
+                    self.content,
+                    has_header=False,
+                    separator=self.separator,
+                    skip_lines=self.skipped,
+                    schema=schema,
+                    encoding="utf8-lossy",
+                    truncate_ragged_lines=True,
+                    missing_columns="insert",
+                    extra_columns="ignore",
+                    raise_if_empty=False,
+                )
+                .select(*names, beyond)
+                .with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+                .collect()
+                .with_row_index("line", self.skipped + 1)
+            )
+        except pl.exceptions.PolarsError as error:
+            if numeric:
+                return self.read(map(int, names))
+            raise InputError(
+                f"{self.path}: cannot split it into cells ({str(error).splitlines()[0][:120]}). "
+                "Look for a quotation mark that is never closed."
+            ) from error
+        if self.header and frame[beyond].null_count() < frame.height:
+            raise InputError(
+                f"{self.path}, line {frame.drop_nulls(beyond)['line'][0]}: there are more cells "
+                f"than the header has names. Put quotes around cells that hold {self.separator!r}."
+            )
+        if all(frame[name].null_count() for name in names):
+            frame = frame.filter(pl.any_horizontal(pl.col(names).is_not_null()))
+        return Cells(self, frame)
+
+
+def open_sheet(path: Path, headings: Iterable[str] = ()) -> Sheet:
+    """Find the table in a file. Its header is the row, if any, with the most of the `headings`."""
+    content = _content(path)
+    lines = content[:_HEAD_BYTES].decode("utf-8-sig", "replace").split("\n")[:_HEAD_LINES]
+    known = {plain(heading) for heading in headings}
+    separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark, known))
+    rows = {number: _split(line, separator) for number, line in enumerate(lines)}
+    named = max(rows, key=lambda number: _matches(rows[number], known))
+    header = rows[named] if _matches(rows[named], known) else []
+    rows = {n: row for n, row in rows.items() if any(row) and not _is_comment(lines[n])}
+    if not rows:
+        raise InputError(f"{path} is empty. Export it again.")
+    if max(map(len, rows.values())) > MAX_COLUMNS:
+        raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Is it the right file?")
+    if header:
+        skipped = named + 1
+    else:  # titles fill fewer cells than most rows do
+        filled = {number: sum(map(bool, row)) for number, row in rows.items()}
+        usual = Counter(reversed(filled.values())).most_common(1)[0][0]
+        skipped = next(n for n, count in filled.items() if count >= max(usual - 1, min(usual, 2)))
+    if b"#" in content:
+        content = re.sub(rb"(?m)^#(?:[ \t#].*)?$", b"", content)
+    if separator == " ":
+        content = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", content)
+    sample = [row for number, row in rows.items() if number >= skipped]
+    if not sample:
+        raise InputError(f"{path} has a header but no rows. Export it again.")
+    return Sheet(path, separator, header, sample, skipped, content)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        size = path.stat().st_size
+        if size > MAX_BYTES or path.is_char_device():
+            raise InputError(f"{path} is larger than {MAX_BYTES >> 30} GiB. Export a part of it.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it ({error.strerror}). Check its name.") from error
+    if content[:200].count(0) > 2:
+        raise InputError(
+            f"{path} is not UTF-8 text; it may be UTF-16, a workbook or an archive. "
+            "Save it as CSV in UTF-8."
+        )
+    return content if b"\n" in content[:_HEAD_BYTES].rstrip() else content.replace(b"\r", b"\n")
+
+
+def _is_comment(line: str) -> bool:
+    return re.match(r"#(\s|#|$)", line) is not None
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.removeprefix("# ").replace("\r", "").strip(" ")[: csv.field_size_limit()]
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def _matches(row: Sequence[str], known: set[str]) -> int:
+    return len(known.intersection(map(plain, row[:MAX_COLUMNS])))
+
+
+def _fit(lines: Sequence[str], separator: str, known: set[str]) -> tuple[int, bool]:
+    """How well a separator suits: by the headings it reveals, then by whether most rows have it."""
+    bare = [re.sub(r'"[^"]*"', "x", line).strip(" \r") for line in lines if not _is_comment(line)]
+    bare = [line for line in bare if line]
+    common = 2 * sum(separator in line for line in bare) > len(bare)
+    found = max(_matches(_split(line, separator), known) for line in lines)
+    # A title's words are no header, and nor is "start" in a column named "start time".
+    return found if common and (separator != " " or "," not in bare[-1]) else 0, common

@@ -1,0 +1,1 @@
+"""Reads operators' logs of stays."""

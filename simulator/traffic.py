@@ -1,0 +1,128 @@
+"""Traffic is a stream of stays, generated or from a log. It never depends on the controller."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+CHUNK = 1 << 15
+"""About this many stays are in memory at once, which fits the processor's cache."""
+
+HOUR, DAY = 3600.0, 86400.0
+BURST_SHARE = 0.2
+"""The share of the time that bursty traffic spends in a burst."""
+
+LOGNORMAL_SIGMA, PARETO_SHAPE = 1.0, 2.1
+
+
+class Stays(NamedTuple):
+    """Seconds, in order of `start`. Stays that start together are in one chunk."""
+
+    start: Floats
+    end: Floats
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Poisson arrivals whose load swings between `low` and `high` erlangs, starting at `low`."""
+
+    low: float
+    high: float
+    holding: float
+    """The mean stay, in seconds."""
+    seconds: float
+    """How long arrivals go on. It may be infinite."""
+    peaks_per_day: float = 2.0
+    stepped: bool = False
+    """Change the load only on the hour."""
+    burst_factor: float = 1.0
+    """Users arrive this many times as fast in a burst as outside one. The mean load is kept."""
+    burst_length: float = 600.0
+    distribution: Literal["exponential", "lognormal", "pareto"] = "exponential"
+    seed: int = 0
+
+    @property
+    def begin(self) -> float:
+        return 0.0
+
+    def load_at(self, times: Floats) -> Floats:
+        """The load in erlangs, bursts aside."""
+        cycles = (times // HOUR * HOUR if self.stepped else times) * (self.peaks_per_day / DAY)
+        # A single-precision cosine is several times as quick, and is exact enough within one turn.
+        wave = np.cos((2 * math.pi * (cycles - np.floor(cycles))).astype(np.float32))
+        return np.asarray(self.low + (self.high - self.low) / 2 * (1 - wave))
+
+    def stays(self) -> Iterator[Stays]:
+        """The same stays on every call. Arrivals are drawn at the top rate, and then thinned."""
+        random = np.random.Generator(np.random.SFC64(self.seed))
+        bursty = self.burst_factor > 1
+        rate = self.high / self.holding / (BURST_SHARE + (1 - BURST_SHARE) / self.burst_factor)
+        window = CHUNK * min(1 / rate, self.burst_length if bursty else math.inf)
+        now, in_burst = 0.0, False
+        while now < self.seconds:
+            start = _poisson(random, rate, now, window)
+            if self.low < self.high:
+                start = start.compress(random.random(len(start)) * self.high < self.load_at(start))
+            if bursty:
+                # At each mark the state is drawn afresh, which makes it a Markov chain.
+                marks = _poisson(random, 1 / self.burst_length / (1 - BURST_SHARE), now, window)
+                states = np.append(in_burst, random.random(len(marks)) < BURST_SHARE)
+                lucky = random.random(len(start)) * self.burst_factor < 1
+                start, in_burst = start[states[marks.searchsorted(start)] | lucky], states[-1]
+            end = start + self.holding * self._lengths(random, len(start))
+            if count := start.searchsorted(self.seconds):
+                yield Stays(start[:count], end[:count])
+            now += window
+
+    def _lengths(self, random: np.random.Generator, count: int) -> Floats:
+        """Lengths of stay with a mean of one."""
+        if self.distribution == "lognormal":
+            return random.lognormal(-(LOGNORMAL_SIGMA**2) / 2, LOGNORMAL_SIGMA, count)
+        if self.distribution == "pareto":
+            return random.pareto(PARETO_SHAPE, count) * (PARETO_SHAPE - 1)
+        return random.standard_exponential(count)
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Recorded stays, at least one, in order of `start`. Each ends after it starts."""
+
+    start: Floats
+    end: Floats
+
+    @property
+    def begin(self) -> float:
+        """The time of the first arrival."""
+        return float(self.start[0])
+
+    @property
+    def seconds(self) -> float:
+        """From the first arrival to the last."""
+        return float(self.start[-1]) - self.begin
+
+    @property
+    def holding(self) -> float:
+        return float((self.end - self.start).mean())
+
+    def stays(self) -> Iterator[Stays]:
+        cuts = np.unique(self.start.searchsorted(self.start[::CHUNK]))[1:]
+        yield from map(Stays, np.split(self.start, cuts), np.split(self.end, cuts))
+
+    def between(self, first: float, last: float) -> "Trace":
+        """The stays that start from `first` up to, but not at, `last`."""
+        part = slice(*self.start.searchsorted((first, last)))
+        return Trace(self.start[part], self.end[part])
+
+
+Traffic = Generated | Trace
+
+
+def _poisson(random: np.random.Generator, rate: float, begin: float, seconds: float) -> Floats:
+    """The times of a Poisson process: given their number, they are scaled sums of exponentials."""
+    sums = random.standard_exponential(random.poisson(rate * seconds) + 1).cumsum()
+    return np.asarray(begin + sums[:-1] * (seconds / sums[-1]))
