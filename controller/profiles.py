@@ -4,8 +4,9 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from controller.config import Config, Entry
+from controller.config import Config, Entry, read
 from controller.decision import Rules
+from controller.topics import PresenceTopic
 from policies import policy_file
 from policies.errors import InputError
 from policies.policy import Policy
@@ -35,13 +36,34 @@ class Profile:
         return Profile(entry, policy, rules, warmup / time_scale, expiry / time_scale)
 
 
-def load_profiles(config: Config) -> dict[str, Profile]:
-    """A profile for each entry, by the entry's name. Entries that share a file share its tables."""
-    loaded: dict[Path, Policy] = {}
-    return {
-        entry.name: Profile.of(entry, load_policy(config, entry, loaded), config.time_scale)
-        for entry in config.entries
-    }
+class Profiles:
+    """A profile for each entry of a configuration. Entries that share a file share its tables."""
+
+    def __init__(self, config: Config, by_entry: dict[str, Profile]) -> None:
+        self.config, self.by_entry = config, by_entry
+        self.named = [entry.name for entry in config.entries if not entry.is_glob]
+        self.presence: dict[PresenceTopic, list[str]] = {}
+        """For each presence topic, the entries that use it."""
+        for entry in config.entries:
+            if entry.presence:
+                self.presence.setdefault(entry.presence, []).append(entry.name)
+
+    @staticmethod
+    def load(path: Path) -> "Profiles":
+        """Read and check all that the daemon needs before it starts."""
+        config = read(path)
+        config.broker.password()
+        config.broker.tls_context()
+        loaded: dict[Path, Policy] = {}
+        by_entry = {
+            entry.name: Profile.of(entry, load_policy(config, entry, loaded), config.time_scale)
+            for entry in config.entries
+        }
+        return Profiles(config, by_entry)
+
+    def get(self, link: str) -> Profile | None:
+        entry = self.config.entry_for(link)
+        return self.by_entry.get(entry.name) if entry else None
 
 
 def load_policy(config: Config, entry: Entry, loaded: dict[Path, Policy] | None = None) -> Policy:

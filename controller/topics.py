@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from controller import limits
 
+PROBE_LINK = "_probe"
+
 # Wildcards, and the characters for which a broker drops the connection.
 _NONCHARACTERS = "".join(
     chr(plane + 0xFFFE) + chr(plane + 0xFFFF) for plane in range(0, 17 << 16, 1 << 16)
@@ -39,7 +41,8 @@ class Topics:
 
     @property
     def probe(self) -> str:
-        return f"{self.out}/probe"
+        """Live, this is an events topic, so that it tests the subscription that matters."""
+        return f"{self.out}/probe" if self.shadow else self.events(PROBE_LINK)
 
     def events(self, link: str) -> str:
         return f"{self.prefix}/links/{link}/events"

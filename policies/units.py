@@ -64,6 +64,8 @@ def format_rate(bps: float) -> str:
 
 
 def format_duration(seconds: float) -> str:
+    if seconds == math.inf:
+        return "never"
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 4 * size:
             return f"{seconds / size:.3g} {unit}"

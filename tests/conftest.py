@@ -4,6 +4,8 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.rig import Mosquitto, Wire
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -26,3 +28,15 @@ def headend(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    with Mosquitto(tmp_path) as broker:
+        yield broker.start()
+
+
+@pytest.fixture
+def wire(mosquitto):
+    with Wire(mosquitto.port) as client:
+        yield client

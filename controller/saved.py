@@ -1,0 +1,68 @@
+"""What the daemon saves: a batch's changes as one entry, and the state that entries add up to."""
+
+import secrets
+from collections import deque
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from controller import limits
+from controller.link import State
+from controller.roster import Entries, Roster
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+class Header(Struct):
+    store: str
+    """Names the MQTT session. Unlike the epoch, it lasts as long as the users are known."""
+    epoch: str
+    clock: float = 0.0
+    """Seconds spent running and connected. All other saved times are on this clock."""
+    former_epochs: tuple[str, ...] = ()
+    lost_at: float | None = None
+    """When state was last lost. A link that seems new may have been spending until then."""
+
+
+class Record(Struct, array_like=True, gc=False):
+    state: State
+    users: Entries
+    whole: bool = False
+    """Whether `users` is the full roster, not just its changes."""
+    retired: bool = False
+
+
+class Entry(Struct, gc=False):
+    header: Header
+    records: list[Record]
+    receipts: list[int]
+    """The messages that this batch applied, so that they are known if the broker resends them."""
+
+
+@dataclass
+class Saved:
+    header: Header = field(default_factory=lambda: Header(new_id(), new_id()))
+    links: dict[str, tuple[State, Roster]] = field(default_factory=dict)
+    retired: dict[str, State] = field(default_factory=dict)
+    receipts: deque[int] = field(default_factory=lambda: deque(maxlen=limits.RECEIPTS))
+
+    def seqs(self) -> dict[str, int]:
+        states = *self.retired.values(), *(state for state, _ in self.links.values())
+        return {state.name: state.seq for state in states}
+
+    def add(self, entry: Entry) -> None:
+        self.header = entry.header
+        self.receipts.extend(entry.receipts)
+        for record in entry.records:
+            name = record.state.name
+            _, roster = self.links.pop(name, (None, None))
+            self.retired.pop(name, None)
+            if record.retired:
+                self.retired[name] = record.state
+                continue
+            if roster is None or record.whole:
+                roster = Roster()
+            roster.apply(record.users)
+            self.links[name] = record.state, roster
