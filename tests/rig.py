@@ -58,12 +58,12 @@ class Process:
         with self.log.open("ab") as log:
             self.popen = subprocess.Popen(self.command, stdout=log, stderr=log, **options)
 
-    def signal(self, number):
-        self.popen.send_signal(number)
-
     def stop(self, number=signal.SIGTERM):
         self.signal(number)
         return self.popen.wait(20)
+
+    def signal(self, number):
+        self.popen.send_signal(number)
 
     def kill(self):
         if self.popen:
