@@ -1,4 +1,4 @@
-"""The baseline for simulation speed: a link in SimPy, written with callbacks, its quickest style."""
+"""The baseline for simulation speed: a link in SimPy, with callbacks, its quickest style."""
 
 import random
 import time

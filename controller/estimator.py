@@ -10,7 +10,7 @@ import math
 
 
 def load_now(load: float, elapsed: float, memory: float, gain: float) -> float:
-    return load if gain else load * math.exp(-elapsed / memory)
+    return load if gain or not elapsed else load * math.exp(-elapsed / memory)
 
 
 def load_after_arrival(

@@ -2,13 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from policies.errors import InputError
 from policies.units import parse_duration, parse_number
 
 
@@ -32,6 +33,17 @@ def positive(text: str) -> float:
     if number <= 0:
         raise typer.BadParameter("give a number above zero")
     return number
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, to write over an input or into a missing folder."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is already in use by this command. Write to another name.")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: there is no folder {path.parent}. Make it first.")
+        taken.add(path.resolve())
 
 
 class Group:

@@ -43,11 +43,13 @@ class Header(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     terms: Terms
     holding: float
-    """The mean stay that the tables assume, in seconds."""
+    """The mean stay, in seconds."""
     levels: tuple[Level, ...]
     estimator: Estimator = Estimator()
     method: str = "exact"
     objective: str = "bandwidth"
+    assumed_stay: float = 1.0
+    """In mean stays: the stay that the tables were solved for, at the levels' rates of arrival."""
 
     def __post_init__(self) -> None:
         loads = [0.0, *(level.load for level in self.levels), math.inf]
@@ -57,6 +59,8 @@ class Header(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("the levels' loads must be positive and rising")
         if not 1e-6 <= self.holding <= 1e9:
             raise ValueError("the mean stay must be above zero, and under thirty years")
+        if not 1e-6 <= self.assumed_stay <= 1e6:
+            raise ValueError("the assumed stay must be above zero")
 
     @property
     def bank_shape(self) -> tuple[int, int, int, int]:
@@ -72,3 +76,7 @@ class Policy:
         # Compiled code doesn't check indices, so the shape has to be right.
         if self.bank.shape != self.header.bank_shape:
             raise ValueError("the tables' shape doesn't fit the link")
+
+    def amended(self, **fields: object) -> "Policy":
+        """The same tables, with these fields of the header replaced."""
+        return Policy(msgspec.structs.replace(self.header, **fields), self.bank)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -49,6 +50,16 @@ class Generated:
     @property
     def begin(self) -> float:
         return 0.0
+
+    @property
+    def rate(self) -> float:
+        """Arrivals a second, in the long run."""
+        return (self.low + self.high) / 2 / self.holding
+
+    @property
+    def cycle(self) -> float:
+        """The seconds from peak to peak, or 0 for a steady load."""
+        return DAY / self.peaks_per_day if self.low < self.high else 0.0
 
     def load_at(self, times: Floats) -> Floats:
         """The load in erlangs, bursts aside."""
@@ -106,6 +117,11 @@ class Trace:
         return float(self.start[-1]) - self.begin
 
     @property
+    def rate(self) -> float:
+        """Arrivals a second."""
+        return len(self.start) / max(self.seconds, 1e-9)
+
+    @cached_property
     def holding(self) -> float:
         return float((self.end - self.start).mean())
 

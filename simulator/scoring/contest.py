@@ -1,0 +1,51 @@
+"""The rivals by name."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from policies.errors import InputError
+from policies.geometry import Terms
+from policies.policy import Policy
+from policies.progress import Progress, silent
+from simulator.scoring import rivals
+from simulator.scoring.bound import bounds
+from simulator.scoring.replay import Controller
+from simulator.scoring.sample import Sample
+from simulator.scoring.score import score
+from simulator.traffic import Traffic
+
+_LADDERS = {f"argiriou-{number}": rungs for number, rungs in enumerate(rivals.ARGIRIOU, 1)}
+
+
+def rival_names(terms: Terms, asked: list[str]) -> list[str]:
+    """Check the names that were asked for. `all` and `argiriou` each stand for several."""
+    ladders = list(_LADDERS) if (terms.k_min, terms.k_max) == (4, 10) else []
+    known = ["svc", "pvp", *ladders, "headroom", "auto-bandwidth", "15-minute", "cisco", "bound"]
+    names: list[str] = []
+    for name in (part.strip().lower() for word in asked for part in word.split(",")):
+        if name.startswith("argiriou") and not ladders:
+            raise InputError("The Argiriou ladders exist only for a link of 4 to 10 channels.")
+        if name not in (*known, "all", "argiriou"):
+            raise InputError(f"No rival is named {name!r}. Choose from {', '.join(known)}, or all.")
+        names += {"all": known, "argiriou": ladders}.get(name, [name])
+    return list(dict.fromkeys(names))
+
+
+def score_rival(
+    name: str, policy: Policy, traffic: Traffic, progress: Progress = silent
+) -> dict[str, Any]:
+    """A rival's `Score` as a dict. The bound has only its efficiency."""
+    terms = policy.header.terms
+    if name == "bound":
+        return {"efficiency": bounds(terms, [terms.updates_per_hour], traffic, progress)[0]}
+    makers: dict[str, Callable[[], Controller]] = {
+        "svc": lambda: rivals.Ladder(range(terms.k_min, terms.k_max + 1)),
+        "pvp": lambda: rivals.Ladder([terms.k_max]),
+        "headroom": lambda: rivals.tuned_headroom(Sample(traffic, terms)),
+        "auto-bandwidth": lambda: rivals.tuned_auto_bandwidth(Sample(traffic, terms)),
+        "15-minute": lambda: rivals.Counted(policy, 1),
+        "cisco": lambda: rivals.Counted(policy, 4),
+    }
+    controller = rivals.Ladder(_LADDERS[name]) if name in _LADDERS else makers[name]()
+    return asdict(score(controller, terms, traffic, progress=progress))

@@ -1,0 +1,76 @@
+"""Enough of some traffic to tune a controller on, held in memory so that a try takes a moment."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from policies.geometry import Terms
+from simulator.events import Events, events
+from simulator.scoring.replay import Controller
+from simulator.scoring.score import SUMS, USABLE, USED, integrate
+from simulator.traffic import Generated, Traffic
+
+_PIECES = 12
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Sample:
+    """All of the traffic, or pieces spread over it that hold about `arrivals` arrivals.
+
+    Generated traffic gets another seed, so that nothing is tuned on what it is scored on.
+    """
+
+    def __init__(self, traffic: Traffic, terms: Terms, arrivals: int = 60_000) -> None:
+        if isinstance(traffic, Generated):
+            seconds = max(arrivals / traffic.rate, min(traffic.cycle, traffic.seconds))
+            traffic = replace(traffic, seconds=seconds, seed=traffic.seed + 1)
+        share = min(arrivals / max(traffic.rate * traffic.seconds, 1), 1)
+        windows = [(-math.inf, math.inf)]
+        if share < 0.9:
+            # Irregular gaps keep the pieces from all falling at one time of day.
+            places = np.arange(_PIECES) + np.arange(_PIECES) * _GOLDEN % 1 * (1 - share)
+            step = traffic.seconds / _PIECES
+            windows = [(first, first + share * step) for first in traffic.begin + places * step]
+        parts: list[list[tuple[np.ndarray, ...]]] = [[] for _ in windows]
+        for chunk in events(traffic, terms.k_max):
+            for part, window in zip(parts, windows, strict=True):
+                rows = slice(*chunk.time.searchsorted(window))
+                if rows.stop > rows.start:
+                    part.append(tuple(column[rows].copy() for column in chunk[:3]))
+        self.terms = terms
+        self.pieces = [Events._make([*map(np.concatenate, zip(*p)), 0]) for p in parts if p]  # noqa: B905
+        self.events = sum(len(piece.time) for piece in self.pieces)
+        self.seconds = sum(float(piece.time[-1] - piece.time[0]) for piece in self.pieces)
+
+    def efficiency(self, make: Callable[[], Controller]) -> float:
+        """`make` gives a fresh controller for each piece."""
+        sums = np.zeros((1, SUMS))
+        for piece in self.pieces:
+            link = np.array([piece.time[0], 0, self.terms.k_max, 0], float)
+            integrate(piece, make()(piece), self.terms.k_min, link, sums, math.inf)
+        return float(sums[0, USED] / max(sums[0, USABLE], 1e-300))
+
+
+def climb(worth: Callable[..., float], *grids: Sequence[float]) -> tuple[float, ...]:
+    """A best point of a grid: from its middle, move to the best neighbour, in shrinking steps."""
+
+    def point(place: tuple[int, ...]) -> tuple[float, ...]:
+        return tuple(grid[index] for grid, index in zip(grids, place, strict=True))
+
+    height = cache(lambda place: worth(*point(place)))
+    here = tuple(len(grid) // 2 for grid in grids)
+    for step in (4, 2, 1):
+        while True:
+            near = (
+                sorted({index, max(index - step, 0), min(index + step, len(grid) - 1)})
+                for grid, index in zip(grids, here, strict=True)
+            )
+            best = max(product(*near), key=height)
+            if height(best) <= height(here):
+                break
+            here = best
+    return point(here)

@@ -1,0 +1,193 @@
+"""Runs a controller over traffic, a chunk at a time, and takes the thesis's measures (4.1.1).
+
+efficiency = integral of users / channels  /  integral of users / max(users, k_min)
+bandwidth = capacity * integral of users / channels  /  integral of users
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from controller.decision import Rules
+from policies.compiled import kernel
+from policies.errors import InputError
+from policies.geometry import Terms
+from policies.policy import Policy
+from policies.progress import Progress, silent
+from simulator.events import Events, events
+from simulator.scoring.replay import Changes, Controller, Replay
+from simulator.traffic import HOUR, Floats, Generated, Traffic
+
+SUMS = 7
+SECONDS, USED, USABLE, USERS, CHANNELS, UPDATES, SWITCHES = range(SUMS)
+_BATCHES = 20
+_STUDENT = 2.093
+"""Student's t for 95% and `_BATCHES`."""
+
+Watcher = Callable[[Events, Changes], None]
+
+
+@dataclass(frozen=True)
+class Score:
+    efficiency: float
+    bandwidth_bps: float
+    """AB: the mean rate of a user."""
+    updates_per_hour: float
+    """AUR."""
+    peak_updates_per_hour: int
+    """MaxUR: the most in one hour, with hours counted from the first arrival."""
+    updates_variance: float
+    """VUR: the variance among whole hours."""
+    switches_per_hour: float
+    """APSR: changes of level."""
+    mean_users: float
+    mean_channels: float
+    updates: int
+    arrivals: int
+    denied_share: float
+    hours: float
+    intervals: dict[str, tuple[float, float]]
+    """95% confidence intervals, by the figure's name. Empty for a log or a very short run."""
+
+
+def simulate(
+    policy: Policy, traffic: Traffic, watchers: Sequence[Watcher] = (), progress: Progress = silent
+) -> Score:
+    """Score a policy as the daemon would run it."""
+    return score(Replay(Rules.of(policy)), policy.header.terms, traffic, watchers, progress)
+
+
+def score(
+    controller: Controller,
+    terms: Terms,
+    traffic: Traffic,
+    watchers: Sequence[Watcher] = (),
+    progress: Progress = silent,
+) -> Score:
+    batch = _batch_length(traffic)
+    sums, hourly = np.zeros((_BATCHES + 1, SUMS)), _Hourly()
+    link, first, arrivals, denied = None, 0.0, 0, 0
+    for chunk in _ahead(events(traffic, terms.k_max)):
+        if link is None:
+            first = chunk.time[0]
+            link = np.array([first, 0, terms.k_max, 0], float)
+        changes = controller(chunk)
+        updates = integrate(chunk, changes, terms.k_min, link, sums, batch)
+        hourly.add(updates - first)
+        arrivals, denied = arrivals + int(chunk.arrivals.sum()), denied + chunk.denied
+        for watch in watchers:
+            watch(chunk, changes)
+        progress((chunk.time[-1] - traffic.begin) / max(traffic.seconds, 1e-9))
+    total = sums.sum(axis=0).tolist()
+    if not total[USERS]:
+        raise InputError("Scoring needs arrivals at two different times. Give more traffic.")
+    ratios = {
+        "efficiency": (USED, USABLE, 1.0),
+        "bandwidth_bps": (USED, USERS, terms.capacity),
+        "updates_per_hour": (UPDATES, SECONDS, HOUR),
+        "switches_per_hour": (SWITCHES, SECONDS, HOUR),
+        "mean_users": (USERS, SECONDS, 1.0),
+        "mean_channels": (CHANNELS, SECONDS, 1.0),
+    }
+    figures, intervals = {}, {}
+    for name, (top, bottom, scale) in ratios.items():
+        figures[name] = mean = scale * total[top] / total[bottom]
+        if batch < math.inf:
+            errors = (scale * sums[:-1, top] - mean * sums[:-1, bottom]) / sums[:-1, bottom].mean()
+            margin = _STUDENT * float(errors.std(ddof=1)) / _BATCHES**0.5
+            intervals[name] = (mean - margin, mean + margin)
+    peak, variance = hourly.finish(int(total[SECONDS] / HOUR))
+    return Score(
+        peak_updates_per_hour=peak,
+        updates_variance=variance,
+        updates=int(total[UPDATES]),
+        arrivals=arrivals,
+        denied_share=denied / arrivals,
+        hours=total[SECONDS] / HOUR,
+        intervals=intervals,
+        **figures,
+    )
+
+
+@kernel()
+def integrate(
+    chunk: Events, changes: Changes, k_min: int, link: Floats, sums: Floats, batch: float
+) -> Floats:
+    """Add a chunk to `sums`, a row for each `batch` seconds, and return the times of its updates.
+
+    `link` holds the time, users, channels and level, from one chunk to the next.
+    """
+    then, users, channels, level = link[0], link[1], link[2], link[3]
+    updates, count, row, index = np.empty(len(changes)), 0, 0, 0
+    into = min(int(max(then / batch, 0.0)), len(sums) - 1)
+    while index < len(changes) or then < chunk.time[-1]:
+        edge = (into + 1) * batch if into < len(sums) - 1 else np.inf
+        until = min(changes[index].time if index < len(changes) else chunk.time[-1], edge)
+        began, present, usable = then, 0.0, 0.0
+        while True:
+            now = min(chunk.time[row], until)
+            present += (now - then) * users
+            usable += (now - then) * min(users, k_min)
+            then = now
+            if now == chunk.time[row]:
+                users, row = chunk.users[row], min(row + 1, len(chunk.time) - 1)
+            if now == until:
+                break
+        sums[into, SECONDS] += until - began
+        sums[into, USED] += present / channels
+        sums[into, USABLE] += usable / k_min
+        sums[into, USERS] += present
+        sums[into, CHANNELS] += (until - began) * channels
+        if until == edge:
+            into += 1
+        elif index < len(changes):
+            change, index = changes[index], index + 1
+            sums[into, UPDATES] += change.channels != channels
+            sums[into, SWITCHES] += change.level != level
+            updates[count], count = until, count + (change.channels != channels)
+            channels, level = change.channels, change.level
+    link[0], link[1], link[2], link[3] = then, chunk.users[-1], channels, level
+    return updates[:count]
+
+
+class _Hourly:
+    """The peak and variance of the hours' counts of updates, without keeping every hour."""
+
+    def __init__(self) -> None:
+        self.hour = self.count = self.peak = self.sum = self.squares = 0
+
+    def add(self, times: Floats) -> None:
+        if len(times):
+            counts = np.bincount((times / HOUR).astype(np.int64) - self.hour)
+            counts[0] += self.count
+            self.hour, self.count = self.hour + len(counts) - 1, int(counts[-1])
+            self.peak = max(self.peak, int(counts.max()))
+            self.sum += int(counts[:-1].sum())
+            self.squares += int(counts[:-1] @ counts[:-1])
+
+    def finish(self, whole_hours: int) -> tuple[int, float]:
+        if not whole_hours:
+            return self.peak, math.nan
+        last = self.count if self.hour < whole_hours else 0
+        mean = (self.sum + last) / whole_hours
+        return self.peak, (self.squares + last**2) / whole_hours - mean**2
+
+
+def _batch_length(traffic: Traffic) -> float:
+    """Batches many stays long are nearly independent. Whole cycles of the load make them alike."""
+    length = traffic.seconds / _BATCHES
+    if not isinstance(traffic, Generated) or length < 10 * traffic.holding:
+        return math.inf
+    return length - length % traffic.cycle if 0 < traffic.cycle <= length else length
+
+
+def _ahead(chunks: Iterator[Events]) -> Iterator[Events]:
+    """Make the next chunk on another core while this one is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, None)
+        while chunk := coming.result():
+            coming = pool.submit(next, chunks, None)
+            yield chunk
