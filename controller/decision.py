@@ -63,7 +63,8 @@ def decide(
     `floor` is a count to hold whoever is present, or 0. `load` and `elapsed` are the estimator's.
     """
     level = switch_level(rules.thresholds, level, load_now(load, elapsed, rules.memory, rules.gain))
-    users = min(max(users, floor), rules.k_max)
+    # An empty link gets ready for its first user, while a change retunes nobody.
+    users = min(max(users, floor, 1), rules.k_max)
     wanted = look_up(rules.bank, level, users, token_state(tokens), channels, rules.k_max)
     return permit(wanted, channels, max(users, rules.k_min), rules.k_max, tokens), level
 
