@@ -88,7 +88,8 @@ def parse_url(url: str) -> tuple[str, int, bool]:
     try:
         parts = urlsplit(url)
         if parts.hostname and parts.hostname.encode("idna") and parts.path in ("", "/"):
-            return parts.hostname, parts.port or _PORTS[parts.scheme], parts.scheme == "mqtts"
+            usual_port = _PORTS[parts.scheme]
+            return parts.hostname, parts.port or usual_port, parts.scheme == "mqtts"
     except (KeyError, ValueError):
         pass
     raise ValueError("write the url as mqtt://host:1883, or mqtts://host:8883 for TLS")

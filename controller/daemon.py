@@ -62,8 +62,7 @@ class Daemon:
 
     async def serve(self) -> None:
         """One connection's work. Returns once told to stop, or raises `mqtt.Disconnected`."""
-        if not self._surveyed:
-            await self._look_around()
+        await self._look_around()
         topics, hub = self.config.topics, self.hub
         session_id = f"headend{hub.header.store}{crc32(topics.out.encode()) & 0xFFFF:04x}"
         async with mqtt.connect(
@@ -130,15 +129,20 @@ class Daemon:
         )
         if due:
             was_failing, self._committed_at = store.failing, time.monotonic()
-            if store.commit(hub, receipts, self.feed.receipts):
-                if was_failing:
-                    hub.touch_all()
-            elif not was_failing:
+            if not store.commit(hub, receipts, self.feed.receipts) and not was_failing:
                 hub.recover(now, time.time())
 
     async def _look_around(self) -> None:
-        """Before the first connection, hold the state against what users were last told."""
-        found, hub = await survey(self.config, self.prober.hello), self.hub
+        """Knock; and the first time, hold the state against what users were last told.
+
+        This connection has no session and no will, so it disturbs no daemon that is running.
+        """
+        async with mqtt.connect(self.config.broker) as session:
+            if self._surveyed:
+                await session.publish(self.config.topics.probe, encode(self.prober.knock()))
+                await session.flush()
+                return
+            found, hub = await survey(session, self.config, self.prober.knock()), self.hub
         now, ts = self.clock.now(), time.time()
         stale = self._intact and found.contradicts(hub.header, self._saved_seqs)
         if stale or not self._intact or (found.used and not self.store.has_rows):

@@ -25,6 +25,7 @@ class Hub:
         """Links that no entry matches. Their `seq` and tokens are kept, in case they return."""
         self.users = 0
         self._touched: dict[str, Link] = {}
+        self._put_off: set[str] = set()
         self._unsaved: set[str] = set()
         self._unpublished: dict[str, State] = {}
         self._timers: list[tuple[float, str]] = []
@@ -85,9 +86,19 @@ class Hub:
         self.touch_all()
 
     def decide(self, now: float, ts: float, hurried: bool) -> None:
-        """Decide once for each link that was touched or whose timer is due."""
+        """Decide once for each link that was touched or whose timer is due.
+
+        While `hurried`, only needed rises are made, and the full decision is put off.
+        """
         self.header.clock = now
         self._unsaved.update(self._touched)
+        if hurried:
+            self._put_off.update(self._touched)
+        elif self._put_off:
+            self._touched.update(
+                (name, self.links[name]) for name in self._put_off & self.links.keys()
+            )
+            self._put_off.clear()
         while self._timers and self._timers[0][0] <= now and not hurried:
             wake, name = heapq.heappop(self._timers)
             if self._wakes.get(name) == wake:

@@ -13,6 +13,8 @@ from controller.roster import Roster
 from policies.bucket import refilled
 
 HISTORY = 20
+_RECENT = 10
+"""Recent updates are those of the time that fills the bucket this often, or up to twice that."""
 _SWEEPS = 20
 """Silent users are looked for at most this many times in one `expire_after`."""
 
@@ -78,7 +80,7 @@ class Tally(Struct, gc=False):
 class Link:
     __slots__ = (
         *("_shares", "_sweep_at", "_tallied_at", "_reshaping", "history"),
-        *("profile", "roster", "state", "tally"),
+        *("_marks", "profile", "roster", "state", "tally"),
     )
 
     def __init__(self, state: State, roster: Roster, profile: Profile, now: float) -> None:
@@ -86,22 +88,24 @@ class Link:
         self.history: deque[Change] = deque(maxlen=HISTORY)
         self._tallied_at = now
         self._shares = 0.0, 0.0
+        self._marks = (now, 0), (now, 0)
         self.adopt(profile, now)
 
     @staticmethod
     def new(name: str, profile: Profile, now: float, ts: float) -> "Link":
         rules = profile.rules
         state = State(
-            *(name, profile.entry.terms.capacity, rules.k_min, rules.k_max),
-            *(
-                rules.refill,
-                rules.bucket,
-                rules.k_max,
-                float(rules.bucket),
-                now,
-                rules.first_load,
-                now,
-            ),
+            name,
+            profile.entry.terms.capacity,
+            rules.k_min,
+            rules.k_max,
+            rules.refill,
+            rules.bucket,
+            channels=rules.k_max,
+            tokens=rules.bucket,
+            tokens_at=now,
+            load=rules.first_load,
+            load_at=now,
             warm_at=now + profile.warmup,
             ts=ts,
         )
@@ -215,6 +219,11 @@ class Link:
         used, usable = self._shares
         return self.tally.used + used * elapsed, self.tally.usable + usable * elapsed
 
+    def recent_updates(self, now: float) -> tuple[int, float]:
+        """How many updates there have been lately, and in how many seconds."""
+        since, before = self._marks[0]
+        return self.tally.updates - before, now - since
+
     def recover(self, now: float, ts: float) -> None:
         """The state can't be trusted: go to k_max, which the last token is kept for, with none."""
         if self.state.channels != self.state.k_max:
@@ -226,6 +235,8 @@ class Link:
         state = self.state
         state.spend(channels, reason, now, ts)
         self.tally.updates += 1
+        if (now - self._marks[1][0]) * state.refill > _RECENT * state.bucket:
+            self._marks = self._marks[1], (now, self.tally.updates)
         users = len(self.roster.present)
         self.history.append(Change(ts, state.seq, channels, users, state.tokens, reason))
 

@@ -99,8 +99,8 @@ class Update(Struct, gc=False):
     reason: str
     ts: float
     """When it was decided, in Unix seconds."""
-    min_rate_bps: float
-    """The rate at k_max, which is safe however many users are present."""
+    min_rate_bps: float = 0.0
+    """The rate at k_max, which is safe however many users are present. 0 if not given."""
 
 
 class Denial(Struct):

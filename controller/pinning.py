@@ -43,6 +43,6 @@ async def _send(config: Config, link: str, payload: bytes) -> bool:
                 echoed |= (message.topic, message.payload) == (topic, payload)
     if not echoed:
         raise InputError(
-            f"The broker did not pass on the pin. Its ACL must let this user write and read {topic}."
+            f"The pin did not come back. The ACL must let this user write and read {topic}."
         )
     return online

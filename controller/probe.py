@@ -20,7 +20,7 @@ class Probe(Struct, tag_field="event", tag="probe"):
     started: float
     """In Unix seconds. Of two daemons on one prefix, the older stays."""
     number: int
-    """0 while the daemon is only looking around."""
+    """Negative for a knock, from a daemon that is not steering yet."""
 
 
 class News(enum.Enum):
@@ -32,14 +32,19 @@ class News(enum.Enum):
 
 class Prober:
     def __init__(self, daemon: str, started: float) -> None:
-        self.hello = Probe(daemon, started, 0)
+        self._daemon, self._started = daemon, started
         self.draining = True
         self.due = self._echoed_at = -math.inf
-        self._sent = self._echoed = self._marker = 0
-        self._ever_echoed = False
+        self._sent = self._echoed = self._marker = self._knock = 0
+        self._awaits_knock = self._ever_echoed = False
 
-    def connected(self) -> None:
-        self._echoed, self._echoed_at = self._sent, -math.inf
+    def knock(self) -> Probe:
+        """To send just before connecting. It joins the session's queue unless that is full."""
+        self._knock -= 1
+        return Probe(self._daemon, self._started, self._knock)
+
+    def connected(self, resumed: bool) -> None:
+        self._echoed, self._echoed_at, self._awaits_knock = self._sent, -math.inf, resumed
         self.drain()
 
     def drain(self) -> None:
@@ -48,22 +53,25 @@ class Prober:
 
     def send(self, now: float) -> Probe:
         self._sent, self.due = self._sent + 1, now + PERIOD
-        return Probe(self.hello.daemon, self.hello.started, self._sent)
+        return Probe(self._daemon, self._started, self._sent)
 
     def hear(self, probe: Probe, now: float) -> News:
-        own = self.hello
-        if probe.daemon == own.daemon:
-            if probe.number <= self._echoed:
-                return News.NONE
-            lost = probe.number > self._echoed + 1
-            self._echoed, self._echoed_at, self._ever_echoed = probe.number, now, True
-            self.draining &= probe.number < self._marker
-            return News.LOSS if lost else News.NONE
-        if not probe.number or not self._ever_echoed:
+        if probe.daemon == self._daemon:
+            return self._hear_own(probe.number, now)
+        if probe.number < 0 or not self._ever_echoed:
             return News.NONE  # what came before we started is history
-        if (probe.started, probe.daemon) > (own.started, own.daemon):
+        if (probe.started, probe.daemon) > (self._started, self._daemon):
             return News.YOUNGER_RIVAL
         return News.NONE if self.draining else News.OLDER_RIVAL
 
     def hears_itself(self, now: float) -> bool:
         return now - self._echoed_at < PATIENCE
+
+    def _hear_own(self, number: int, now: float) -> News:
+        self._awaits_knock &= number != self._knock
+        if number <= self._echoed:
+            return News.NONE
+        lost, self._awaits_knock = self._awaits_knock or number > self._echoed + 1, False
+        self._echoed, self._echoed_at, self._ever_echoed = number, now, True
+        self.draining &= number < self._marker
+        return News.LOSS if lost else News.NONE

@@ -1,11 +1,11 @@
-"""A look at the broker before the daemon steers: is another running, and what did the last leave?"""
+"""A look at the broker before steering: is another daemon there, and what did the last leave?"""
 
 import time
 from dataclasses import dataclass, field
 
-from controller import mqtt
 from controller.config import Config
 from controller.messages import Update, encode, read
+from controller.mqtt import Session
 from controller.probe import PERIOD, Probe
 from controller.saved import Header
 from policies.errors import InputError
@@ -36,26 +36,24 @@ def rival_error(config: Config) -> InputError:
     )
 
 
-async def survey(config: Config, hello: Probe) -> Survey:
-    """Uses a connection of its own, with no will, so that a running daemon is not disturbed."""
+async def survey(session: Session, config: Config, knock: Probe) -> Survey:
     topics, found = config.topics, Survey()
-    async with mqtt.connect(config.broker) as session:
-        await session.subscribe(topics.status, topics.probe, topics.channels("+"), qos=0)
-        await session.publish(topics.probe, encode(hello))
-        # `online` may be left from a power cut, so listen for long enough to hear a live daemon.
-        deadline, online, echoed = time.monotonic() + 2.5 * PERIOD, False, False
-        while (online or not echoed) and (wait := deadline - time.monotonic()) > 0:
-            for message in await session.receive(wait):
-                if message.topic == topics.status and message.payload:
-                    found.used, online = True, message.payload == b"online"
-                elif message.topic == topics.probe:
-                    probe = read(message.payload, Probe)
-                    if probe and probe.number and not message.retained:
-                        raise rival_error(config)
-                    echoed |= probe == hello
-                elif (update := read(message.payload, Update)) and (
-                    message.topic == topics.channels(update.link)
-                ):
-                    found.used, found.published[update.link] = True, (update.epoch, update.seq)
-                    deadline = max(deadline, time.monotonic() + PERIOD * message.retained)
+    await session.subscribe(topics.status, topics.probe, topics.channels("+"), qos=0)
+    await session.publish(topics.probe, encode(knock))
+    # `online` may be left from a power cut, so listen for long enough to hear a live daemon.
+    deadline, online, echoed = time.monotonic() + 2.5 * PERIOD, False, False
+    while (online or not echoed) and (wait := deadline - time.monotonic()) > 0:
+        for message in await session.receive(wait):
+            if message.topic == topics.status and message.payload:
+                found.used, online = True, message.payload == b"online"
+            elif message.topic == topics.probe:
+                probe = read(message.payload, Probe)
+                if probe and probe.number > 0 and not message.retained:
+                    raise rival_error(config)
+                echoed |= probe == knock
+            elif (update := read(message.payload, Update)) and (
+                message.topic == topics.channels(update.link)
+            ):
+                found.used, found.published[update.link] = True, (update.epoch, update.seq)
+                deadline = max(deadline, time.monotonic() + PERIOD * message.retained)
     return found

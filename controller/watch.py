@@ -29,7 +29,7 @@ class Watch:
         self._canary_topic, self._canary_at = "", -math.inf
         self._remind_all = self._say_online = True
         self._deaf = self._swallowed = False
-        prober.connected()
+        prober.connected(session.resumed)
 
     async def subscribe(self) -> None:
         """Retained presence messages follow, so what comes next is taken as a backlog."""
