@@ -57,14 +57,20 @@ def print_description(policy: "Policy") -> None:
         if estimator.gain
         else f"memory of {estimator.memory:.3g} mean stays"
     )
+    assumed = format_duration(header.holding * header.assumed_stay)
+    ends = (f"{header.levels[end].load:.4g}" for end in (0, -1))
     facts = {
         "link": f"{format_rate(terms.capacity)} in {terms.k_min} to {terms.k_max} channels",
         "budget": f"{terms.updates_per_hour:g} updates an hour, bucket of {terms.bucket}",
-        "mean stay": format_duration(header.holding),
+        "mean stay": format_duration(header.holding)
+        + (f"; the tables assume {assumed}" if header.assumed_stay != 1 else ""),
         "estimator": f"{kind}, hysteresis {estimator.hysteresis:g}",
         "method": f"{header.method}, for {header.objective}",
+        "levels": f"{len(header.levels)}, for {' to '.join(dict.fromkeys(ends))} erlangs",
     }
     print_table(None, facts.items())
+    if not any(level.certificate for level in header.levels):
+        return
     rows = []
     for index, level in enumerate(header.levels):
         proof = ["-"] * 3
@@ -72,7 +78,7 @@ def print_description(policy: "Policy") -> None:
             low, high = level.certificate
             proof[:2] = f"{low:.6f}", f"{abs(high - low):.0e}"
             if header.objective == "bandwidth":
-                proof[2] = f"{low / best_gain(terms, level.load):.4f}"
+                proof[2] = f"{low / best_gain(terms, level.load * header.assumed_stay):.4f}"
         rows.append((index, f"{level.load:.4g}", *proof))
     print()
     print_table(("level", "load", "gain", "optimal to within", "efficiency"), rows)

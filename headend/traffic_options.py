@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 MAX_ARRIVALS, MAX_HOURS = 1e11, 1e6
 _USUAL_ARRIVALS, _USUAL_DAYS = 2e6, 3650
-_LAYOUT = ("start_column", "end_column", "duration_column", "date_format", "time_unit", "time_zone")
+_LAYOUT = (
+    *("start_column", "end_column", "duration_column"),
+    *("date_format", "time_unit", "duration_unit", "time_zone"),
+)
+_Unit = Literal["ns", "us", "ms", "s", "min", "h", "d"]
 
 
 def _column(role: str) -> Any:
@@ -41,9 +45,9 @@ class Source(Group):
         typer.Option(metavar="FORMAT", help="day-first, month-first, or like '%d/%m/%Y %H:%M'."),
     ] = None
     time_unit: Annotated[
-        Literal["us", "ms", "s", "min", "h", "d"] | None,
-        typer.Option(help="The unit of the log's plain numbers.  [default: s]"),
+        _Unit | None, typer.Option(help="Of starts and ends that are numbers.  [default: s]")
     ] = None
+    duration_unit: Annotated[_Unit | None, typer.Option(help="Of durations.  [default: s]")] = None
     time_zone: Annotated[
         str | None,
         typer.Option(metavar="ZONE", help="The zone of the log's dates, such as Europe/Paris."),
@@ -52,12 +56,14 @@ class Source(Group):
     def read(self) -> "tuple[Trace, Reading]":
         """The log. What was read and set aside goes to stderr."""
         from headend.output import progress
-        from simulator.logs.reader import Layout, read_trace
+        from simulator.logs.columns import Layout
+        from simulator.logs.reader import read_trace
 
         assert self.trace
         self._refuse("is for generated traffic, not for --trace", *self._generating())
+        layout = Layout(**{name: getattr(self, name) for name in _LAYOUT})
         with progress("Reading"):
-            trace, reading = read_trace(self.trace, Layout(*(getattr(self, n) for n in _LAYOUT)))
+            trace, reading = read_trace(self.trace, layout)
         print(reading.summary(), file=sys.stderr)
         return trace, reading
 

@@ -8,3 +8,8 @@ Progress = Callable[[float], None]
 
 def silent(done: float) -> None:
     """The progress report of a job that nobody watches."""
+
+
+def part(progress: Progress, first: float, last: float) -> Progress:
+    """The report of a step that takes its job from `first` to `last`."""
+    return lambda done: progress(first + done * (last - first))

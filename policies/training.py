@@ -33,8 +33,12 @@ def train_exact(
     estimator: Estimator,
     objective: str = "bandwidth",
     progress: Progress = silent,
+    assumed_stay: float = 1.0,
 ) -> Policy:
-    models = [Model.of(terms, load, holding, objective) for load in loads]
+    """`assumed_stay` solves for stays of that many times `holding`, at the same arrival rates."""
+    models = [
+        Model.of(terms, load * assumed_stay, holding * assumed_stay, objective) for load in loads
+    ]
     fitting = int(_MEMORY / _BYTES_PER_STATE / count_states(models[0]))
     workers = max(1, min(os.cpu_count() or 1, fitting))
     # Each table has a core of its own, so BLAS threads would only fight over them.
@@ -47,5 +51,5 @@ def train_exact(
         Level(float(load), (solution.low, solution.high))
         for load, solution in zip(loads, solutions, strict=True)
     )
-    header = Header(terms, holding, levels, estimator, "exact", objective)
+    header = Header(terms, holding, levels, estimator, "exact", objective, assumed_stay)
     return Policy(header, np.stack([solution.table for solution in solutions]))

@@ -8,7 +8,7 @@ seconds = sheet.read([start]).numbers(start)
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,7 +24,10 @@ _HEAD_LINES, _HEAD_BYTES = 100, 1 << 20
 _SEPARATORS = "\t;|, "
 """In order of preference: decimal commas and dates put the last two inside cells."""
 
-_MISSING = ["", "\\N", "NULL", "null", "N/A", "n/a", "NA", "None", "-"]
+_MISSING = ["", "\\N", "NULL", "null", "N/A", "n/a", "NA", "None", "-", "0000-00-00 00:00:00"]
+
+Known = Callable[[str], bool]
+"""Says whether a name, made `plain`, is one that the header may have."""
 
 
 def plain(name: str) -> str:
@@ -121,11 +124,16 @@ class Sheet:
     def name(self, column: int) -> str:
         return repr(self.header[column][:60]) if self.header else str(column + 1)
 
-    def read(self, columns: Iterable[int] | None = None, numeric: Collection[int] = ()) -> Cells:
-        """Read these columns, or all. Naming those likely to hold plain numbers saves time."""
+    def read(
+        self,
+        columns: Iterable[int] | None = None,
+        numeric: Collection[int] = (),
+        lines: pl.Series | None = None,
+    ) -> Cells:
+        """Read these columns and lines, or all. Naming the likely `numeric` columns saves time."""
         names = [str(c) for c in dict.fromkeys(range(self.width) if columns is None else columns)]
         schema = {str(c): pl.Float64 if c in numeric else pl.String for c in range(self.width + 1)}
-        beyond = str(self.width)
+        beyond, trimmed = str(self.width), pl.col(pl.String).str.strip_chars()
         try:
             frame = (
                 pl.scan_csv(
@@ -141,13 +149,14 @@ class Sheet:
                     raise_if_empty=False,
                 )
                 .select(*names, beyond)
-                .with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-                .collect()
                 .with_row_index("line", self.skipped + 1)
+                .filter(True if lines is None else pl.col("line").is_in(lines.implode()))
+                .with_columns(pl.when(trimmed != "").then(trimmed))
+                .collect()
             )
         except pl.exceptions.PolarsError as error:
             if numeric:
-                return self.read(map(int, names))
+                return self.read(map(int, names), (), lines)
             raise InputError(
                 f"{self.path}: cannot split it into cells ({str(error).splitlines()[0][:120]}). "
                 "Look for a quotation mark that is never closed."
@@ -162,11 +171,11 @@ class Sheet:
         return Cells(self, frame)
 
 
-def open_sheet(path: Path, headings: Iterable[str] = ()) -> Sheet:
+def open_sheet(path: Path, headings: Iterable[str] | Known = ()) -> Sheet:
     """Find the table in a file. Its header is the row, if any, with the most of the `headings`."""
     content = _content(path)
     lines = content[:_HEAD_BYTES].decode("utf-8-sig", "replace").split("\n")[:_HEAD_LINES]
-    known = {plain(heading) for heading in headings}
+    known = headings if callable(headings) else set(map(plain, headings)).__contains__
     separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark, known))
     rows = {number: _split(line, separator) for number, line in enumerate(lines)}
     named = max(rows, key=lambda number: _matches(rows[number], known))
@@ -181,7 +190,7 @@ def open_sheet(path: Path, headings: Iterable[str] = ()) -> Sheet:
     else:  # titles fill fewer cells than most rows do
         filled = {number: sum(map(bool, row)) for number, row in rows.items()}
         usual = Counter(reversed(filled.values())).most_common(1)[0][0]
-        skipped = next(n for n, count in filled.items() if count >= max(usual - 1, min(usual, 2)))
+        skipped = next(n for n, count in filled.items() if count >= min(usual, max(usual // 2, 2)))
     if b"#" in content:
         content = re.sub(rb"(?m)^#(?:[ \t#].*)?$", b"", content)
     if separator == " ":
@@ -218,11 +227,11 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _matches(row: Sequence[str], known: set[str]) -> int:
-    return len(known.intersection(map(plain, row[:MAX_COLUMNS])))
+def _matches(row: Sequence[str], known: Known) -> int:
+    return sum(map(known, {plain(cell) for cell in row[:MAX_COLUMNS] if not cell[:1].isdigit()}))
 
 
-def _fit(lines: Sequence[str], separator: str, known: set[str]) -> tuple[int, bool]:
+def _fit(lines: Sequence[str], separator: str, known: Known) -> tuple[int, bool]:
     """How well a separator suits: by the headings it reveals, then by whether most rows have it."""
     bare = [re.sub(r'"[^"]*"', "x", line).strip(" \r") for line in lines if not _is_comment(line)]
     bare = [line for line in bare if line]

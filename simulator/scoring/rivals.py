@@ -24,7 +24,7 @@ _QUARTER = 900.0
 
 
 class Ladder:
-    """Rounds the users up to a rung, whatever that costs. SVC has every rung, and PVP only k_max."""
+    """Rounds the users up to a rung, at any cost. SVC has every rung, and PVP only k_max."""
 
     def __init__(self, rungs: Sequence[int]) -> None:
         self.channels = rungs[-1]

@@ -8,9 +8,11 @@ from itertools import product
 
 import numpy as np
 
+from controller.decision import Rules
 from policies.geometry import Terms
+from policies.policy import Policy
 from simulator.events import Events, events
-from simulator.scoring.replay import Controller
+from simulator.scoring.replay import Controller, Replay
 from simulator.scoring.score import SUMS, USABLE, USED, integrate
 from simulator.traffic import Generated, Traffic
 
@@ -45,6 +47,11 @@ class Sample:
         self.pieces = [Events._make([*map(np.concatenate, zip(*p)), 0]) for p in parts if p]  # noqa: B905
         self.events = sum(len(piece.time) for piece in self.pieces)
         self.seconds = sum(float(piece.time[-1] - piece.time[0]) for piece in self.pieces)
+
+    def score(self, policy: Policy) -> float:
+        """A policy's efficiency."""
+        rules = Rules.of(policy)
+        return self.efficiency(lambda: Replay(rules))
 
     def efficiency(self, make: Callable[[], Controller]) -> float:
         """`make` gives a fresh controller for each piece."""

@@ -1,0 +1,1 @@
+"""Fits a policy to an operator's log."""

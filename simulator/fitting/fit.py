@@ -1,0 +1,162 @@
+"""Makes three policies for a log, each fitted more closely, and keeps the best on unseen days.
+
+default    exact tables at the log's loads, with the default estimator
+tuned      exact tables, with the estimator and the stay that they assume chosen on the log
+adjusted   those tables, improved on the log itself
+"""
+
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from policies.errors import InputError
+from policies.geometry import Terms
+from policies.model import Model
+from policies.policy import Estimator, Policy
+from policies.progress import Progress, part, silent
+from policies.solver import count_states
+from policies.training import DEFAULT_LEVELS, train_exact
+from simulator.fitting.adjustment import adjust
+from simulator.scoring.sample import Sample
+from simulator.scoring.score import simulate
+from simulator.traffic import DAY, Trace
+
+STAGES = ("default", "tuned", "adjusted")
+MIN_STAYS = 20
+
+_ASSUMED_STAYS = (1.0, 0.25, 0.5, 2.0)
+_MEMORIES = (2.0, 1.0, 4.0, 0.5, 8.0, 0.25, 16.0, 0.12, 0.06, 0.03)
+_HYSTERESES = (0.25, 1.0, 0.0)
+"""Each starts with its default, which therefore wins a tie."""
+
+_STATES = 12e6
+"""The states to solve in all, about two seconds' worth, beyond which the search narrows."""
+
+_ROUNDS, _ROUND_WORK = 60, 3e6
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each half of the log, scored under policies that were fitted to the other half."""
+
+    efficiency: float
+    """That of the stage that was kept."""
+    kept: str
+    stages: dict[str, float]
+    days: tuple[float, float]
+    """The length of each half."""
+
+
+def halves(trace: Trace) -> tuple[Trace, Trace]:
+    """Cut at the middle arrival, or at the nearest whole day if there are several."""
+    middle = float(trace.start[len(trace.start) // 2])
+    for cut in (round(middle / DAY) * DAY, middle):
+        first, second = trace.between(-np.inf, cut), trace.between(cut, np.inf)
+        fewest = min(len(first.start), len(second.start))
+        enough = fewest >= max(len(trace.start) // 4, MIN_STAYS // 2)
+        if enough and first.seconds > 0 and second.seconds > 0:
+            return first, second
+    raise InputError(
+        f"The log is too short to fit to: it needs {MIN_STAYS} stays or more, spread over time. "
+        "Give a longer one, or use --load and --holding."
+    )
+
+
+def fit(
+    terms: Terms,
+    trace: Trace,
+    levels: int | None = None,
+    fixed: Mapping[str, float] | None = None,
+    progress: Progress = silent,
+) -> tuple[Policy, HeldOut]:
+    """The policy for the whole log. `fixed` holds any of the estimator's settings not to choose."""
+    parts = halves(trace)
+    fitter = Fitter(terms, trace, levels, fixed, progress=part(progress, 0, 0.3))
+    totals = np.zeros(len(STAGES))
+    for index, (seen, unseen) in enumerate((parts, parts[::-1])):
+        stages = fitter.stages(seen, part(progress, 0.3 + 0.2 * index, 0.5 + 0.2 * index))
+        totals += [simulate(policy, unseen).efficiency * unseen.seconds for policy in stages]
+    scores = dict(zip(STAGES, (totals / sum(p.seconds for p in parts)).tolist(), strict=True))
+    kept = max(scores, key=scores.__getitem__)
+    policy = fitter.stages(trace, part(progress, 0.7, 1), kept)[-1]
+    days = parts[0].seconds / DAY, parts[1].seconds / DAY
+    return policy, HeldOut(scores[kept], kept, scores, days)
+
+
+class Fitter:
+    """Solves the tables once, for the loads and mean stay of a log, and then fits to its parts."""
+
+    def __init__(
+        self,
+        terms: Terms,
+        trace: Trace,
+        levels: int | None = None,
+        fixed: Mapping[str, float] | None = None,
+        effort: float = 1.0,
+        progress: Progress = silent,
+    ) -> None:
+        if not 1e-3 <= trace.holding <= 1e8:
+            raise InputError(
+                f"The log's mean stay is {trace.holding:.3g} s. Check --time-unit and its columns."
+            )
+        tables = int(effort * _STATES / count_states(Model.of(terms, 1, 1)))
+        levels = levels or int(np.clip(tables // 4, DEFAULT_LEVELS, 24 * effort**0.5))
+        stays = _ASSUMED_STAYS[: max(tables // levels, 1)]
+        self.terms, self.fixed, self.effort = terms, dict(fixed or {}), effort
+        self.exact = [
+            train_exact(
+                terms,
+                trace.holding,
+                _loads(terms, trace, levels, stay),
+                Estimator(**self.fixed),
+                progress=part(progress, index / len(stays), (index + 1) / len(stays)),
+                assumed_stay=stay,
+            )
+            for index, stay in enumerate(stays)
+        ]
+
+    def stages(
+        self, trace: Trace, progress: Progress = silent, last: str = STAGES[-1]
+    ) -> list[Policy]:
+        """The policy of each stage, up to `last`."""
+        policies = [self.exact[0]]
+        sample = Sample(trace, self.terms, int(60_000 * self.effort))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            if last != "default":
+                tries = self._tries()
+                policies.append(tries[np.argmax(list(pool.map(sample.score, tries)))])
+            if last == "adjusted":
+                work = sample.events + policies[-1].bank.size / 16
+                rounds = int(np.clip(self.effort * _ROUND_WORK / work, 8, self.effort * _ROUNDS))
+                steady = bool(self.fixed.keys() & {"memory", "gain"})
+                policies.append(adjust(policies[-1], sample, rounds, steady, pool, progress))
+        return policies
+
+    def _tries(self) -> list[Policy]:
+        memories = _MEMORIES[:1] if self.fixed.get("gain") else _MEMORIES
+        estimators = dict.fromkeys(
+            Estimator(**{"memory": memory, "hysteresis": hysteresis, **self.fixed})
+            for memory, hysteresis in product(memories, _HYSTERESES)
+        )
+        return [exact.amended(estimator=each) for exact in self.exact for each in estimators]
+
+
+def _loads(terms: Terms, trace: Trace, levels: int, stay: float) -> list[float]:
+    """Levels that cover every load up to the log's highest, and crowd where it spends its time."""
+    window = min(2 * stay * trace.holding, trace.seconds)
+
+    def roots(times: np.ndarray) -> np.ndarray:
+        count = trace.start.searchsorted(times, "right") - trace.start.searchsorted(times - window)
+        return np.asarray(np.sqrt(count * (trace.holding / window)))
+
+    at_arrivals = roots(trace.start[:: len(trace.start) // 5000 + 1])
+    top = min(1.05 * np.quantile(at_arrivals, 0.995), (4 * terms.k_max / stay) ** 0.5)
+    edges = np.linspace(0, top, 101)
+    usual = np.histogram(np.minimum(at_arrivals, top), edges)[0] / len(at_arrivals)
+    shares = np.append(0, np.cumsum(0.4 * usual + 0.6 / len(usual)))
+    chosen = np.interp((np.arange(levels) + 0.5) / (levels - 0.25), shares, edges)
+    return sorted({float(f"{root**2:.6g}") for root in chosen})

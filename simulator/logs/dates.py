@@ -1,0 +1,70 @@
+"""Dates as logs spell them. A cell's shape gives its format, and polars does the parsing."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import polars as pl
+
+_SHAPES = 12
+"""A column may mix this many shapes, such as times with and without their seconds."""
+
+_CLOCK = re.compile(
+    r"(?<!\d)\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>[.,]\d+)?)?(?P<half>\s*[ap]m\b)?"
+    r"(?P<offset>\s*(?:z\b|[-+]\d\d(?::?\d\d)?$))?",
+    re.IGNORECASE,
+)
+_MONTH = re.compile(r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b")
+_WEEKDAY = re.compile(r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
+
+
+def format_of(cell: str, day_first: bool) -> str | None:
+    """The strptime format of a date with a time of day, or None if `cell` isn't one."""
+    clock = _CLOCK.search(cell) if len(cell) < 60 and "%" not in cell else None
+    if not clock:
+        return None
+    time = "%I:%M" if clock["half"] else "%H:%M"
+    time += ":%S%.f" if clock["fraction"] else ":%S" if clock["seconds"] else ""
+    time += (" %p" if clock["half"] else "") + (" %#z" if clock["offset"] else "")
+    date = _WEEKDAY.sub("%A", _MONTH.sub("%B", cell.replace(clock[0], "\0")))
+    numbers = re.findall(r"\d+", date)
+    if "%B" in date and len(numbers) == 2:
+        fields = "yd" if len(numbers[0]) == 4 else "dy"
+    elif len(numbers) == 3:
+        fields = "ymd" if len(numbers[0]) == 4 else "dmy" if day_first or "." in date else "mdy"
+    else:
+        return None
+    codes = iter("%Y" if len(n) == 4 else f"%{f}" for f, n in zip(fields, numbers, strict=True))
+    return re.sub(r"\d+", lambda _: next(codes), date).replace("\0", time)
+
+
+def parse_dates(cells: pl.Series, spelling: str, zone: str | None) -> pl.Series:
+    """Microseconds since 1970, or null. `spelling` is day-first, month-first or a format."""
+    if "%" in spelling:
+        return _parse(cells, spelling.replace(".%f", "%.f"), zone)
+    parsed = pl.Series(dtype=pl.Int64).extend_constant(None, len(cells))
+    rest, tried = cells, set()
+    while len(tried) < _SHAPES:
+        samples: Sequence[str] = rest.drop_nulls().head(50).to_list()
+        shapes = ((format_of(cell, spelling == "day-first"), cell) for cell in samples)
+        shape, cell = next((pair for pair in shapes if pair[0] not in {None, *tried}), (None, ""))
+        if shape is None:
+            break
+        if re.search(r":\d\d,\d", cell):
+            rest = rest.str.replace(r"(:\d\d),(\d)", "$1.$2")
+        with suppress(pl.exceptions.PolarsError):  # a shape that is no format after all
+            more = _parse(rest, shape, zone)
+            parsed = parsed.fill_null(more) if tried else more
+        tried.add(shape)
+        if parsed.null_count() == cells.null_count():
+            break
+        rest = cells.set(parsed.is_not_null(), None)
+        rest = rest.set(~rest.str.contains(r"[1-9].*:\d\d").fill_null(False), None)
+    return parsed
+
+
+def _parse(cells: pl.Series, shape: str, zone: str | None) -> pl.Series:
+    moments = cells.str.to_datetime(shape, time_unit="us", strict=False, cache=False)
+    if zone and not moments.dtype.time_zone:  # type: ignore[attr-defined]
+        moments = moments.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    return moments.dt.epoch("us")
