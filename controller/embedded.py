@@ -35,7 +35,7 @@ class _Broker(Broker):  # type: ignore[misc]
 
 
 @asynccontextmanager
-async def embedded_broker(port: int) -> AsyncIterator[None]:
+async def embedded_broker(port: int) -> AsyncIterator[Broker]:
     for name in ("amqtt", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     broker = _Broker(
@@ -53,6 +53,6 @@ async def embedded_broker(port: int) -> AsyncIterator[None]:
             "`broker: {url: mqtt://127.0.0.1:1884, embedded: true}`."
         ) from error
     try:
-        yield
+        yield broker
     finally:
         await broker.shutdown()
