@@ -1,0 +1,113 @@
+"""The users of one link: which link, when each comes and goes, and how many is too many."""
+
+import random
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from string import ascii_letters, digits
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from controller.config import Config, Entry
+from controller.profiles import Profile, Profiles
+from controller.topics import PROBE_LINK, is_level
+from policies.errors import InputError
+from simulator.traffic import Generated, Traffic
+
+Kind = Literal["hfc", "wireless"]
+
+MAX_CONNECTIONS = 900
+"""Each takes a file descriptor here and in the broker, and the usual limit is 1,024."""
+MAX_ARRIVALS = 300
+"""In a real second."""
+
+FADING, LOST = 0.2, 0.01
+"""The shares of wireless stays with a fade in them, and with a fade that never ends."""
+
+
+class Visit(NamedTuple):
+    """One stay, in real seconds from the start of play."""
+
+    spells: tuple[tuple[float, float], ...]
+    departs: bool = True
+
+
+@dataclass(frozen=True)
+class Crowd:
+    link: str
+    profile: Profile
+    traffic: Traffic
+    speed: float
+    kind: Kind = "hfc"
+    snapshot: bool = True
+    """Begin by telling the daemon that the link is empty."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        traffic = self.traffic
+        if isinstance(traffic, Generated):
+            peak, rate = traffic.high, traffic.high / traffic.holding
+        else:
+            gone = np.sort(traffic.end).searchsorted(traffic.start, "right")
+            peak = (np.arange(1, len(gone) + 1) - gone).max()
+            rate = len(gone) / max(traffic.seconds, self.speed)
+        if min(peak, self.profile.rules.k_max) > MAX_CONNECTIONS:
+            raise InputError(
+                f"That is {peak:,.0f} users at once. Each has a connection of its own, and the "
+                f"limit is {MAX_CONNECTIONS}. Lower the load, or use `headend simulate`."
+            )
+        if rate * self.speed > MAX_ARRIVALS:
+            raise InputError(
+                f"That is {rate * self.speed:,.0f} arrivals a second, and the limit is "
+                f"{MAX_ARRIVALS}. Lower the load, or the speed-up to {MAX_ARRIVALS / rate:.3g}."
+            )
+
+    @property
+    def seconds(self) -> float:
+        """The real time that the traffic takes."""
+        traffic = self.traffic
+        if isinstance(traffic, Generated):
+            return traffic.seconds / self.speed
+        return (float(traffic.end.max()) - traffic.begin) / self.speed
+
+    def visits(self) -> Iterator[Visit]:
+        draw, begin = random.Random(self.seed), self.traffic.begin
+        for stays in self.traffic.stays():
+            starts, ends = (((times - begin) / self.speed).tolist() for times in stays)
+            for start, end in zip(starts, ends, strict=True):
+                luck = draw.random() if self.kind == "wireless" else 1.0
+                if luck < FADING:
+                    fades = draw.uniform(start, end)
+                    back = draw.uniform(fades, (fades + end) / 2)
+                    spells = (start, fades), (back, end)
+                    yield Visit(spells[:1], departs=False) if luck < LOST else Visit(spells)
+                else:
+                    yield Visit(((start, end),))
+
+
+def choose_link(profiles: Profiles, wanted: str | None) -> tuple[str, Profile, bool]:
+    """The link that `--link` means, and whether it is safe to take it as having no real users."""
+    config = profiles.config
+    entry = config.pick(wanted)
+    name = wanted if wanted and wanted != entry.name else _name_for(config, entry)
+    if not is_level(name):
+        raise InputError("A link's name is one level of a topic. Leave /, + and # out of --link.")
+    made_up = "*" in entry.name and name != wanted
+    trial = config.broker.embedded or config.time_scale != 1
+    return name, profiles.by_entry[entry.name], made_up or (trial and not entry.presence)
+
+
+def _name_for(config: Config, entry: Entry) -> str:
+    """The entry's own name or, for a glob, a name that it is the first to match."""
+    wildcard = r"\*+|\?|\[!?\]?[^]]*\]"
+    for mark, one in product(("sim", "trial", "0"), digits + ascii_letters + "-_."):
+        fill = iter(mark if found[0] == "*" else one for found in re.findall(wildcard, entry.name))
+        name = "".join(part + next(fill, "") for part in re.split(wildcard, entry.name))
+        if is_level(name) and name != PROBE_LINK and config.entry_for(name) is entry:
+            return name
+    raise InputError(
+        f"{config.path}: found no link name that {entry.name!r} is the first entry to match. "
+        "Give one with --link."
+    )

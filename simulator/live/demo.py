@@ -1,0 +1,36 @@
+"""The demonstration: the two example links, a daemon and their users, through one short day."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from simulator.live.crowd import Crowd, Kind
+from simulator.live.play import Play
+from simulator.live.trial import trial_daemon
+from simulator.traffic import DAY, Generated
+
+SPEED = 90
+"""A mean stay of three minutes takes two seconds, which the embedded broker carries with ease."""
+
+_LINKS: dict[Kind, str] = {"hfc": "node-1", "wireless": "sector-1"}
+
+
+@contextmanager
+def staged(examples: Path, seconds: float, http: str, seed: int) -> Iterator[tuple[Play, str]]:
+    """Yields a play of `seconds` with two peaks of load, and the address of the status page."""
+    links = {}
+    for kind, name in _LINKS.items():
+        (entry,) = yaml.safe_load((examples / f"{kind}.yaml").read_text())["links"].values()
+        policy = (examples / entry["policy"]).resolve()
+        links[name] = entry | {"policy": str(policy), "expire_after": "10 min"}
+    with trial_daemon({"http": http, "time_scale": SPEED, "links": links}) as (profiles, address):
+        crowds, span = [], seconds * SPEED
+        for own_seed, (kind, name) in enumerate(_LINKS.items(), seed):
+            profile = profiles.by_entry[name]
+            header = profile.policy.header
+            loads = header.levels[0].load, header.levels[-1].load
+            traffic = Generated(*loads, header.holding, span, 2 * DAY / span, seed=own_seed)
+            crowds.append(Crowd(name, profile, traffic, SPEED, kind, seed=own_seed))
+        yield Play(profiles.config, crowds), address

@@ -1,0 +1,135 @@
+"""One end user, on an MQTT connection of its own, and the tally of what a link's users got."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from controller import mqtt
+from controller.config import Config
+from controller.messages import Arrival, Departure, Event, Heartbeat, Reply, Update, encode, read
+from controller.profiles import Profile
+from simulator.live.census import GRACE
+
+_HEARTBEATS = 4
+"""In one `expire_after`."""
+
+
+@dataclass
+class Tally:
+    """What the users of one link saw for themselves. Times are real seconds."""
+
+    capacity: float
+    k_min: int
+    arrivals: int = 0
+    denied: int = 0
+    unanswered: int = 0
+    fades: int = 0
+    returns: int = 0
+    retunes: int = 0
+    users: int = 0
+    peak_users: int = 0
+    user_seconds: float = 0.0
+    bits: float = 0.0
+    ideal_bits: float = 0.0
+    """What they would have sent with an update at every event."""
+    _rate: float = 0.0
+    _at: float = 0.0
+
+    def retune(self, old: float, new: float) -> None:
+        """One user's rate changes. It is zero before and after a stay."""
+        now = time.monotonic()
+        elapsed, self._at = now - self._at, now
+        self.user_seconds += elapsed * self.users
+        self.bits += elapsed * self._rate
+        self.ideal_bits += elapsed * self.capacity * min(self.users / self.k_min, 1)
+        self.users += bool(new) - bool(old)
+        self.peak_users = max(self.peak_users, self.users)
+        self.retunes += bool(old and new)
+        self._rate += new - old
+
+
+class User:
+    def __init__(self, config: Config, link: str, profile: Profile, tally: Tally) -> None:
+        self._broker, self._topics, self._link = config.broker, config.topics, link
+        self._tally, self._pulse = tally, profile.expire_after / _HEARTBEATS
+        self._name = f"sim-{secrets.token_hex(6)}"
+        self._session: mqtt.Session | None = None
+        self._update: Update | None = None
+        self._admitted: bool | None = None
+        self._rate, self._dismissed = 0.0, False
+
+    async def stay(self, spells: Sequence[tuple[float, float]], departs: bool) -> None:
+        """Be connected for each spell, from and until a time on the monotonic clock.
+
+        The signal fades between spells, and after the last one unless the user `departs`.
+        """
+        self._tally.arrivals += 1
+        for number, (begin, end) in enumerate(spells, 1):
+            while not self._dismissed and (wait := begin - time.monotonic()) > 0:
+                await asyncio.sleep(min(wait, 0.1))
+            self._tally.returns += number > 1
+            try:
+                async with mqtt.connect(self._broker) as self._session:
+                    await self._spell(self._session, str(number), end)
+                    if self._admitted is False:
+                        return
+                    if self._dismissed or not self._admitted or (departs and number == len(spells)):
+                        await self._send(self._session, Departure(self._name, str(number)))
+                        await self._session.flush()
+                        return
+                    raise _Fade  # which closes the socket with no goodbye
+            except _Fade:
+                self._tally.fades += 1
+
+    def dismiss(self) -> None:
+        """End the stay early, with a departure."""
+        self._dismissed = True
+        if self._session:
+            self._session.interrupt()
+
+    async def _spell(self, session: mqtt.Session, conn: str, end: float) -> None:
+        self._admitted, reply_to = None, f"{self._name}/{conn}"
+        replies = self._topics.replies(self._link, reply_to)
+        # On a clean session, QoS 1 would add an acknowledgement to each update and save none.
+        await session.subscribe(self._topics.channels(self._link), replies, qos=0)
+        await self._send(session, Arrival(self._name, conn, reply_to))
+        asked = time.monotonic()
+        while self._admitted is None and time.monotonic() < asked + GRACE:
+            await self._listen(session, replies, asked + GRACE)
+        self._tally.unanswered += self._admitted is None
+        self._tally.denied += self._admitted is False
+        beat = asked + self._pulse
+        try:
+            while self._admitted and not self._dismissed and (now := time.monotonic()) < end:
+                self._tune(self._update.rate_bps if self._update else 0.0)
+                if now >= beat:
+                    beat = now + self._pulse
+                    await self._send(session, Heartbeat(self._name, conn))
+                await self._listen(session, replies, min(beat, end))
+        finally:
+            self._tune(0.0)
+
+    async def _listen(self, session: mqtt.Session, replies: str, until: float) -> None:
+        for message in await session.receive(until - time.monotonic()):
+            if message.topic == replies and (reply := read(message.payload, Reply)):
+                self._admitted = reply.admitted
+            elif message.topic == self._topics.channels(self._link):
+                new, old = read(message.payload, Update), self._update
+                if new and not (old and old.epoch == new.epoch and old.seq >= new.seq):
+                    self._update = new
+                    if self._rate:
+                        self._tune(new.rate_bps)
+
+    def _tune(self, rate: float) -> None:
+        if rate != self._rate:
+            self._tally.retune(self._rate, rate)
+            self._rate = rate
+
+    async def _send(self, session: mqtt.Session, event: Event) -> None:
+        await session.publish(self._topics.events(self._link), encode(event))
+
+
+class _Fade(Exception):
+    pass
