@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from simulator.traffic import Generated, Trace, Traffic
 
 MAX_ARRIVALS, MAX_HOURS = 1e11, 1e6
-_USUAL_ARRIVALS, _USUAL_DAYS = 2e6, 3650
+_USUAL_DAYS = 3650
 _LAYOUT = (
     *("start_column", "end_column", "duration_column"),
     *("date_format", "time_unit", "duration_unit", "time_zone"),
@@ -121,19 +121,21 @@ class TrafficOptions(Source):
     seed: Seed = 0
 
     def traffic(
-        self, holding: float | None = None, seconds: float | None = None
+        self, holding: float | None = None, seconds: float | None = None, arrivals: float = 2e6
     ) -> "tuple[Traffic, Reading | None]":
         """`holding` and `seconds` stand in for a missing --holding and --hours.
 
-        With neither `seconds` nor --hours, it is whole days of about two million arrivals.
+        With neither `seconds` nor --hours, it is whole days of about so many `arrivals`.
         """
-        return self.read() if self.trace else (self._generate(holding, seconds), None)
+        return self.read() if self.trace else (self._generate(holding, seconds, arrivals), None)
 
     def _generating(self) -> tuple[str, ...]:
         shape = "peaks_per_day", "stepped", "bursts", "burst_length", "stays", "hours"
         return *super()._generating(), *shape
 
-    def _generate(self, holding: float | None, seconds: float | None) -> "Generated":
+    def _generate(
+        self, holding: float | None, seconds: float | None, arrivals: float
+    ) -> "Generated":
         from simulator.traffic import DAY, HOUR, Generated
 
         load, holding = self.stated(holding)
@@ -154,7 +156,7 @@ class TrafficOptions(Source):
                 most = min(MAX_HOURS, MAX_ARRIVALS / rate / HOUR)
                 raise InputError(f"That is too much traffic. Give --hours up to {most:.3g}.")
         elif seconds is None:
-            days = min(_USUAL_ARRIVALS / rate / DAY, _USUAL_DAYS)
+            days = min(arrivals / rate / DAY, _USUAL_DAYS)
             seconds = DAY * (math.ceil(days) if days > 0.02 else 50 * days)
         shape = peaks, self.stepped, factor, length, self.stays, self.seed
         return Generated(load.low, load.high, holding, seconds, *shape)

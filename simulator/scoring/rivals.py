@@ -55,7 +55,7 @@ def headroom(terms: Terms, spare: float, slack: float, reserve: float) -> Replay
 
 def tuned_headroom(sample: Sample) -> Replay:
     terms = sample.terms
-    spares, reserves = _counts(terms.k_max), [2 + n for n in _counts(terms.bucket - 2)]
+    spares, reserves = _counts(terms.k_max), _reserves(terms)
     knobs = climb(
         lambda *knobs: sample.efficiency(lambda: headroom(terms, *knobs)), spares, spares, reserves
     )
@@ -69,14 +69,18 @@ class _Knobs(NamedTuple):
     refill: float
     interval: float
     spare: int
+    reserve: int
 
 
 class AutoBandwidth:
-    """After MPLS-TE: move to each interval's peak + `spare`, and on overflow to users + `spare`."""
+    """After MPLS-TE: move to each interval's peak + `spare`, and on overflow to users + `spare`.
 
-    def __init__(self, terms: Terms, interval: float, spare: float) -> None:
+    An interval's move is skipped unless the bucket holds `reserve` tokens.
+    """
+
+    def __init__(self, terms: Terms, interval: float, spare: float, reserve: float) -> None:
         self.knobs = _Knobs(
-            terms.k_min, terms.k_max, terms.bucket, terms.refill, interval, int(spare)
+            terms.k_min, terms.k_max, terms.bucket, terms.refill, interval, int(spare), int(reserve)
         )
         self.state = np.empty(0)
 
@@ -96,6 +100,7 @@ def tuned_auto_bandwidth(sample: Sample) -> AutoBandwidth:
         lambda *knobs: sample.efficiency(lambda: AutoBandwidth(terms, *knobs)),
         (usual * 2 ** np.arange(-2, 4.1, 0.25)).tolist(),
         _counts(terms.k_max),
+        _reserves(terms),
     )
     return AutoBandwidth(terms, *knobs)
 
@@ -111,8 +116,9 @@ def _auto_bandwidth(knobs: _Knobs, state: Floats, chunk: Events, changes: Change
         if now == chunk.time[row]:
             users, peak, row = chunk.users[row], max(peak, chunk.users[row]), row + 1
         if now == tick:
-            wanted, peak, tick = peak + knobs.spare, users, tick + knobs.interval
-        elif users > channels:
+            wanted = peak + knobs.spare if tokens >= knobs.reserve else channels
+            peak, tick = users, tick + knobs.interval
+        if users > wanted:
             wanted = users + knobs.spare
         wanted = permit(wanted, channels, max(users, knobs.k_min), knobs.k_max, tokens)
         if wanted != channels:
@@ -151,6 +157,10 @@ class Counted:
             loads[0] = rules.first_load
         self.recent, self.period = counts[-2 * quarters :], self.period + period[-1] - 1
         return self.replay(chunk, loads[period - 1])
+
+
+def _reserves(terms: Terms) -> list[int]:
+    return [2 + more for more in _counts(terms.bucket - 2)]
 
 
 def _counts(most: int) -> list[int]:

@@ -1,0 +1,35 @@
+"""Bandwidth against the budget, for the product and its rivals."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from simulator.charts import chart
+from simulator.planning.budgets import Plan
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def draw_plan(plan: Plan, path: Path) -> None:
+    with chart(path, 8, 5) as figure:
+        plot_plan(plan, figure.subplots())
+
+
+def plot_plan(plan: Plan, axes: "Axes") -> None:
+    budgets = [offer.budget for offer in plan.budgets]
+    size, unit = (1e6, "Mbps") if plan.svc.bandwidth_bps >= 1e6 else (1e3, "kbps")
+    best = plan.svc.bandwidth_bps / size
+    axes.axhline(best, color="grey", lw=0.8, label="an update at every event (SVC)")
+    axes.plot(budgets, [o.bandwidth_bps / size for o in plan.budgets], "C0o-", label="headend")
+    for name, style in (("headroom", "C1s-"), ("auto-bandwidth", "C2^-"), ("bound", "k:")):
+        rates = [offer.rivals[name].bandwidth_bps / size for offer in plan.budgets]
+        axes.plot(budgets, rates, style, lw=1.1, ms=4, zorder=1.9, label=name)
+    if plan.target and plan.least_budget:
+        label = f"{plan.target:g} takes {plan.least_budget:,.10g}"
+        axes.plot(plan.least_budget, plan.target * best, "C3*", ms=12, label=label)
+    axes.set(xscale="log", xlabel="budget, updates an hour", ylabel=f"bandwidth a user, {unit}")
+    axes.set_xticks(budgets, [f"{budget:,.10g}" for budget in budgets])
+    axes.minorticks_off()
+    shares = axes.secondary_yaxis("right", (lambda y: y / best, lambda y: y * best))
+    shares.set_ylabel("efficiency")
+    axes.legend(loc="lower right")
