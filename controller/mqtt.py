@@ -50,6 +50,13 @@ class _Client(aiomqtt.Client):
         self.resumed = flags.session_present
         super()._on_connect(client, userdata, flags, *rest)
 
+    def _on_disconnect(self, *arguments: Any) -> None:
+        # A proxy accepts and then closes while its broker is away. aiomqtt would wait that out.
+        if not self._connected.done():
+            self._connected.set_exception(aiomqtt.MqttError("the connection was closed at once"))
+        elif not self._connected.cancelled():
+            super()._on_disconnect(*arguments)
+
     def _on_subscribe(self, client: Any, userdata: Any, mid: int, *rest: Any) -> None:
         if mid in self._pending_subscribes:
             super()._on_subscribe(client, userdata, mid, *rest)

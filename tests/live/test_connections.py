@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from controller import mqtt
 from controller.broker import Broker
 from controller.embedded import embedded_broker
@@ -26,3 +28,10 @@ async def test_the_embedded_broker_forgets_clients_that_left_and_keeps_to_subscr
             while len(broker.sessions) > 1:
                 await asyncio.sleep(0.01)
         assert list(broker.subscriptions) == ["kept"]
+
+
+async def test_a_connection_that_is_accepted_and_then_closed_is_not_waited_out():
+    async with await asyncio.start_server(lambda _, out: out.close(), "127.0.0.1", 0) as proxy:
+        with pytest.raises(mqtt.Disconnected, match="closed at once"):
+            async with mqtt.connect(Broker(port=proxy.sockets[0].getsockname()[1])):
+                pass
