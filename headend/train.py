@@ -1,27 +1,32 @@
+import math
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from headend.options import ConfigFile, Json, LinkName, check_outputs, grouped
+from headend.learning_options import LearningOptions, amount
+from headend.options import ConfigFile, Json, LinkName, Plot, Seed, check_outputs, grouped
 from headend.output import print_json, print_table, progress
 from headend.show import describe, print_description
 from headend.traffic_options import Source
 from policies.errors import InputError
+from policies.learning.settings import Method, Settings
 from policies.units import format_duration
 
 if TYPE_CHECKING:
     from simulator.fitting.fit import HeldOut
+    from simulator.learning import Training
 
 
 @grouped
 def train(
     config: ConfigFile,
+    *,
     source: Source,
     link: LinkName = None,
     levels: Annotated[
         int | None, typer.Option(min=1, max=256, help="Tables across the range of loads.")
     ] = None,
-    method: Annotated[Literal["exact"], typer.Option(help="How tables are made.")] = "exact",
+    method: Annotated[Method, typer.Option(help="How tables are made.")] = "exact",
     objective: Annotated[
         Literal["bandwidth", "channel-time"],
         typer.Option(help="Most bandwidth for users, or the thesis's least channel time."),
@@ -35,6 +40,17 @@ def train(
     hysteresis: Annotated[
         float | None, typer.Option(help="0 takes the nearest level; 1 is the thesis's rule.")
     ] = None,
+    arrivals: Annotated[
+        int | None,
+        typer.Option(parser=amount, metavar="N", help="Learners: for each table.  [default: 5e6]"),
+    ] = None,
+    token_states: Annotated[
+        int | None,
+        typer.Option(min=2, max=1000, help="Learners: treat more tokens than this alike."),
+    ] = None,
+    learning: LearningOptions,
+    seed: Seed = 0,
+    plot: Plot = None,
     json: Json = False,
 ) -> None:
     """Make a link's policy file, for a load or fitted to a log."""
@@ -42,37 +58,54 @@ def train(
     from policies import policy_file
     from policies.policy import Estimator
     from policies.training import spaced_loads, train_exact
+    from simulator.traffic import Generated, Traffic
 
     entry = read(config).pick(link)
-    check_outputs([entry.policy], (config, source.trace))
+    check_outputs([entry.policy, plot], (config, source.trace))
+    chosen = learning.choose(method, seed, arrivals=arrivals, token_states=token_states)
+    if plot and not isinstance(chosen, Settings):
+        raise InputError("--plot draws a learning curve. To draw a table, use `headend show`.")
     given = {"memory": memory, "gain": gain, "hysteresis": hysteresis}
     fixed = {key: value for key, value in given.items() if value is not None}
     try:
         estimator = Estimator(**fixed)
     except ValueError as error:
         raise InputError(f"{error}.") from error
-    held_out = reading = None
+    held_out = reading = training = None
+    traffic: Traffic
     if source.trace:
         from simulator.fitting.fit import fit
 
-        if (method, objective) != ("exact", "bandwidth"):
-            raise InputError("--trace fits exact tables for bandwidth. For others, give --load.")
-        trace, reading = source.read()
+        if objective != "bandwidth":
+            raise InputError("--trace fits tables for bandwidth. For channel time, give --load.")
+        traffic, reading = source.read()
         with progress("Fitting") as report:
-            policy, held_out = fit(entry.terms, trace, levels, fixed, report)
+            policy, held_out = fit(entry.terms, traffic, levels, fixed, report)
     else:
         load, holding = source.stated()
+        traffic = Generated(load.low, load.high, holding, math.inf, seed=seed)
         loads = spaced_loads(load.low, load.high, levels)
         with progress("Solving") as report:
             policy = train_exact(entry.terms, holding, loads, estimator, objective, report)
+    if method != "exact":
+        from simulator.learning import draw_curve, retrain
+
+        with progress("Training") as report:
+            training = retrain(policy, traffic, chosen, bool(plot), report)
+        policy, held_out = training.policy, None
     previous = policy_file.save(policy, entry.policy)
+    if training and plot:
+        draw_curve(training, plot)
     if json:
         fitting = {"held_out": held_out, "trace": reading} if held_out else {}
-        print_json({"policy": str(entry.policy), **describe(policy), **fitting})
+        learned = training.figures() if training else {}
+        print_json({"policy": str(entry.policy), **describe(policy), **fitting, **learned})
     else:
         print_description(policy)
         if held_out:
             _print_held_out(held_out)
+        if training:
+            _print_training(training, "the log itself" if source.trace else "fresh traffic")
         print(f"\nWrote {entry.policy}" + (f"; the old file is {previous}" if previous else ""))
 
 
@@ -84,3 +117,21 @@ def _print_held_out(held_out: "HeldOut") -> None:
         for stage, efficiency in held_out.stages.items()
     )
     print_table(("fit", "held-out efficiency", ""), rows)
+
+
+def _print_training(training: "Training", traffic: str) -> None:
+    seen = f"Learned from {training.arrivals:,} arrivals. " if training.arrivals else ""
+    print(f"\n{seen}On {traffic}, it is {100 * training.distance:.2f} points short of exact.\n")
+    rows = (
+        (
+            name,
+            f"{score.efficiency:.4f}",
+            f"{score.mean_channels:.2f}",
+            f"{score.updates_per_hour:.4g}",
+        )
+        for name, score in (
+            (training.policy.header.method, training.score),
+            ("exact", training.exact),
+        )
+    )
+    print_table(("", "efficiency", "mean channels", "updates an hour"), rows)

@@ -1,0 +1,191 @@
+"""Link sharing as a learning problem (thesis, 4.4 to 4.6).
+
+A step runs from one arrival or departure to the next. The after-state is (users, channels, tokens)
+at a load level. Its row is the users, its column the slack, and its layer the level and tokens.
+k_max has the last column to itself: it is the one count that never forces another change.
+
+The reward is that of `policies.model`, less what an update at every event would earn. No decision
+affects that part, so leaving it out changes no policy and removes most of the noise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from policies import model as problem
+from policies.compiled import kernel
+from policies.errors import InputError
+from policies.geometry import Terms
+from policies.learning import learner as learning
+from policies.learning.learner import PARTS, Learner, choose, explores, learn, offer, teach
+from policies.learning.settings import Settings
+from policies.learning.values import Place, Values, axis, value_at, value_at_knot, zeros
+from policies.model import Model, reward_rate
+
+MAX_WEIGHTS = 20_000_000
+_SMALL_LINK = 20
+_HORIZON_TOKENS = 10
+
+
+class Link(NamedTuple):
+    """What the learner knows: the link's terms, and nothing of its traffic."""
+
+    k_min: int
+    k_max: int
+    bucket: int
+    refill: float
+    """Tokens a second."""
+    channel_time: bool
+    token_states: int
+
+
+class State(NamedTuple):
+    level: int
+    users: int
+    channels: int
+    tokens: int
+
+
+def begin(terms: Terms, objective: str, levels: int, settings: Settings) -> tuple[Link, Learner]:
+    k_min, k_max, top = terms.k_min, terms.k_max, terms.k_max - terms.k_min
+    token_states = min(settings.token_states or terms.bucket, terms.bucket)
+    users, slack = list(range(k_max + 1)), list(range(top + 1))
+    if (settings.values or ("table" if k_max <= _SMALL_LINK else "")) != "table":
+        # Values bend sharply at small slack, and along users only on the scale of their spread.
+        users = [0, k_min, k_max, *(int((0.4 * i) ** 2) for i in range(int(k_max**0.5 / 0.4)))]
+        slack = [0, max(top - 1, 0), top, *(s for i in range(40) if (s := int(1.25**i)) < top)]
+    layers = levels * (token_states + 1)
+    if layers * len(users) * len(slack) > MAX_WEIGHTS:
+        raise InputError(
+            f"That makes more than {MAX_WEIGHTS:,} values to learn. "
+            "Use --values approximation, or fewer --token-states or --levels."
+        )
+    link = Link(k_min, k_max, terms.bucket, terms.refill, objective == "channel-time", token_states)
+    values = zeros(layers, axis(users), axis(slack))
+    return link, Learner.of(settings, values, _HORIZON_TOKENS / terms.refill)
+
+
+@kernel(inline="always")
+def _layer(link: Link, level: int, tokens: int) -> int:
+    return level * (link.token_states + 1) + min(tokens, link.token_states)
+
+
+@kernel(forceinline=True)
+def _place(link: Link, state: State) -> Place:
+    slack = state.channels - max(state.users, link.k_min)
+    column = link.k_max - link.k_min if state.channels == link.k_max else slack
+    return Place(_layer(link, state.level, state.tokens), state.users, column)
+
+
+@kernel(forceinline=True)
+def _targets(link: Link, values: Values, users: int) -> int:
+    """How many knots of slack lie below k_max. The best move is to one of them, or to k_max."""
+    room = link.k_max - max(users, link.k_min)
+    return int(values.columns.below[room - 1]) + 1 if room else 0
+
+
+@kernel(*PARTS, forceinline=True)
+def _best(link: Link, values: Values, state: State) -> tuple[int, float]:
+    """The best channel count that the bucket allows, and its value."""
+    floor = max(state.users, link.k_min)
+    found, most = state.channels, -math.inf
+    if state.channels >= floor:
+        most = value_at(values, _place(link, state))
+        if state.tokens < 2:
+            return found, most
+    layer, knots = _layer(link, state.level, state.tokens - 1), values.columns.knots
+    for knot in range(_targets(link, values, state.users) if state.tokens >= 2 else 0):
+        worth = value_at_knot(values, layer, state.users, knot)
+        if worth > most:
+            found, most = floor + knots[knot], worth
+    worth = value_at_knot(values, layer, state.users, len(knots) - 1)
+    return (link.k_max, worth) if worth > most else (found, most)
+
+
+@kernel(forceinline=True)
+def _moved(state: State, channels: int) -> State:
+    return State(state.level, state.users, channels, state.tokens - (channels != state.channels))
+
+
+@kernel(learning, *PARTS)
+def _explore(link: Link, learner: Learner, state: State, draw: float, rng: Generator) -> int:
+    """The actions are a move to each knot, a move to k_max, and no change if the users fit."""
+    floor, knots = max(state.users, link.k_min), learner.values.columns.knots
+    targets = _targets(link, learner.values, state.users)
+
+    def channels(action: int) -> int:
+        if action < targets:
+            return floor + knots[action]  # type: ignore[no-any-return]
+        return link.k_max if action == targets else state.channels
+
+    count = targets + 1 + (state.channels >= floor)
+    for action in range(count):
+        offer(learner, action, _place(link, _moved(state, channels(action))), 0.0)
+    return channels(choose(learner, count, draw, rng))
+
+
+@kernel(forceinline=True)
+def _any_state(link: Link, values: Values, near: State, draw: float) -> State:
+    """An after-state with the same users and level, drawn evenly over knots and token states."""
+    targets, knots = _targets(link, values, near.users), values.columns.knots
+    draw *= targets + 1
+    knot, channels = int(draw), link.k_max
+    draw -= knot
+    if knot < targets:
+        draw *= knots[knot + 1] - knots[knot]
+        channels = min(max(near.users, link.k_min) + knots[knot] + int(draw), link.k_max - 1)
+        draw -= int(draw)
+    fewest, most = int(channels < link.k_max), min(link.token_states + 1, link.bucket)
+    return State(near.level, near.users, channels, fewest + int(draw * (most + 1 - fewest)))
+
+
+@kernel(problem, forceinline=True)
+def _reward(link: Link, state: State) -> float:
+    model = Model(link.k_min, link.k_max, link.bucket, 0.0, 0.0, link.channel_time)
+    ideal = reward_rate(model, state.users, max(state.users, link.k_min))
+    return reward_rate(model, state.users, state.channels) - ideal
+
+
+@kernel(learning, problem, *PARTS, _nrt=False)
+def learn_from(
+    link: Link,
+    learner: Learner,
+    state: State,
+    times: NDArray[np.float64],
+    users: NDArray[np.int32],
+    levels: NDArray[np.int64],
+    rng: Generator,
+) -> State:
+    """Take a step to each event after the first, and return the last after-state."""
+    values, greedy = learner.values, False
+    # Tokens come as a Poisson stream. A steady bucket's fractions would be a hidden state, which
+    # was found to cost several points.
+    wait = rng.standard_exponential()
+    for event in range(1, len(times)):
+        time, level, present = (
+            times[event] - times[event - 1],
+            levels[event],
+            np.int64(users[event]),
+        )
+        wait -= time * link.refill
+        earned = 0
+        while wait < 0:
+            earned += 1
+            wait = (wait if earned < link.bucket else 0.0) + rng.standard_exponential()
+        for rehearsals_left in range(learner.rehearsals, -1, -1):
+            start = _any_state(link, values, state, rng.random()) if rehearsals_left else state
+            reached = State(level, present, start.channels, min(start.tokens + earned, link.bucket))
+            channels, best = _best(link, values, reached)
+            place, reward = _place(link, start), _reward(link, start) * time
+            if rehearsals_left:
+                teach(learner, place, reward, time, best)
+            else:
+                learn(learner, place, 0.0, greedy, reward, time, best)
+        chosen, draw = channels, rng.random()
+        if reached.tokens >= 2 and explores(learner, draw):
+            chosen = _explore(link, learner, reached, draw, rng)
+        state, greedy = _moved(reached, chosen), chosen == channels
+    return state

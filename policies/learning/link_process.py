@@ -1,0 +1,45 @@
+"""A link's model written out in full, for the thesis's general dynamic programming."""
+
+import numpy as np
+from scipy import sparse
+
+from policies.errors import InputError
+from policies.learning.bands import bands
+from policies.learning.planning import Process, plan
+from policies.learning.settings import Planner
+from policies.model import Model, reward_rate
+from policies.table import Table
+
+MAX_STATES = 120_000
+
+
+def planned_table(model: Model, method: Planner, seed: int = 0) -> Table:
+    _, after = plan(link_process(model), method, seed)
+    after = after.reshape(model.bucket + 1, model.k_max + 1, -1)
+    rows = range(model.k_max + 1)
+    return bands(model, rows, lambda users: after[:, users, max(users - model.k_min, 0) :])
+
+
+def link_process(model: Model) -> Process:
+    """A row for each (tokens, users). Steps are of equal length, and in some nothing happens."""
+    shape = (model.bucket + 1, model.k_max + 1, model.k_max - model.k_min + 1)
+    if np.prod(shape) > MAX_STATES:
+        raise InputError(f"This link has more than {MAX_STATES:,} states. Use --method exact.")
+    tokens, users, channels = np.indices(shape).reshape(3, -1)
+    channels += model.k_min
+    allowed = (channels >= users) & ((tokens > 0) | (channels == model.k_max))
+    rewards = np.where(allowed, reward_rate(model, users, channels), -np.inf)
+    rates = {
+        shape[2]: model.load * (users < model.k_max),
+        -shape[2]: users,
+        shape[1] * shape[2]: model.refill * (tokens < model.bucket),
+    }
+    fastest = model.load + model.k_max + model.refill
+    rates[0] = fastest - sum(rates.values())
+    transitions = sum(
+        sparse.diags_array(rate * allowed / fastest) @ sparse.eye_array(len(users), k=offset)
+        for offset, rate in rates.items()
+    )
+    rows = np.arange(shape[0] * shape[1])
+    moves = np.where(rows < shape[1], rows, rows - shape[1])
+    return Process(rewards.reshape(-1, shape[2]), sparse.csr_array(transitions), moves, 0.0)

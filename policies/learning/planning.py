@@ -1,0 +1,190 @@
+"""Dynamic programming (thesis, 2.3), for a problem whose model is known.
+
+With V the states' relative values and g the gain, each method solves V + g = T(V), where
+
+    after = rewards + transitions @ V
+    T(V)[row, column] = max(after[row, column], max of after[moves[row]] - price)
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from policies.compiled import kernel
+from policies.errors import InputError
+from policies.learning.settings import Planner
+
+Floats = NDArray[np.float64]
+Choices = NDArray[np.int64]
+"""For each state, the after-state that a policy picks. Both are numbered row by row."""
+
+_SETTLED = 1e-9
+_LEAK = 1e-9
+"""A discount too small to matter, which keeps a policy with several closed classes solvable."""
+_DAMPING = 0.95
+"""Sweeps stop this little short, so that they can't cycle on a periodic problem."""
+_FIRST_SWEEPS, _MAX_SWEEPS, _MAX_ROUNDS = 300, 100_000, 500
+_STRETCH_WORK, _STEADY_STRETCHES, _MAX_STRETCHES = 10_000_000, 3, 100
+
+
+class Process(NamedTuple):
+    """States in a grid. A decision stays put for nothing, or pays to go anywhere in one row."""
+
+    rewards: Floats
+    """At [row, column]: a step's mean reward from that after-state; -inf if it is not allowed."""
+    transitions: sparse.csr_array
+    """From after-states to states."""
+    moves: NDArray[np.int64]
+    """For each row, the row that paying leads to."""
+    price: float
+
+
+def plan(process: Process, method: Planner, seed: int = 0) -> tuple[Choices, Floats]:
+    """The policy that a method finds, and its values of after-states."""
+    if method in ("exact", "policy-iteration"):
+        values = policy_iteration(process, _FIRST_SWEEPS if method == "exact" else 0)
+    elif method == "asynchronous":
+        values = asynchronous(process, np.random.default_rng(seed))
+    else:
+        values = value_iteration(process, relative=method == "relative-value-iteration")
+    after = _after(process, values)
+    return greedy(after, process.moves, process.price), after
+
+
+def greedy(after: Floats, moves: NDArray[np.int64], price: float) -> Choices:
+    here = np.arange(after.size).reshape(after.shape)
+    best = here[moves, after.argmax(axis=1)[moves], None]
+    return np.where(after >= after.flat[best] - price, here, best).ravel()
+
+
+def policy_iteration(process: Process, sweeps: int = 0) -> Floats:
+    """A first policy that looks `sweeps` steps ahead saves rounds, which cost far more."""
+    values = np.zeros(process.rewards.size)
+    for _ in range(sweeps):
+        values = _backed_up(process, values)
+    choices = greedy(_after(process, values), process.moves, process.price)
+    for _ in range(_MAX_ROUNDS):
+        values = _evaluate(process, choices)
+        after = _after(process, values)
+        best = greedy(after, process.moves, process.price)
+        held = _worth(process, after, choices)
+        # The present action stays on a tie, or iteration never ends.
+        better = _worth(process, after, best) > held + _SETTLED + 1e-13 * np.abs(held)
+        if not better.any():
+            break
+        choices = np.where(better, best, choices)
+    return values
+
+
+def value_iteration(process: Process, relative: bool) -> Floats:
+    values = np.zeros(process.rewards.size)
+    for _ in range(_MAX_SWEEPS):
+        change = _backed_up(process, values) - values
+        if np.ptp(change) < _SETTLED * max(1.0, abs(change[0])):
+            return values
+        values += _DAMPING * (change - change[0] if relative else change)
+    raise InputError(
+        f"Value iteration had not settled after {_MAX_SWEEPS:,} sweeps. Use --method exact."
+    )
+
+
+def asynchronous(process: Process, rng: Generator) -> Floats:
+    """Jalali and Ferguson's: back up the states on a greedy walk, less the walk's mean reward.
+
+    It needs a state that every policy comes back to, which neither problem has. So each step also
+    backs up one state in rotation. The walk goes in stretches, each using the last one's mean, and
+    ends when the policy has stopped changing.
+    """
+    matrix, values = process.transitions, np.zeros(process.rewards.size)
+    entries = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
+    work = (matrix.nnz // len(values) + 1) * process.rewards.shape[1]
+    steps = max(_STRETCH_WORK // work, len(values))
+    grid = process.rewards, process.moves, float(process.price)
+    walk, recent = (0, 0, 0.0), deque[bytes](maxlen=_STEADY_STRETCHES)
+    for _ in range(_MAX_STRETCHES):
+        walk = _walk(*grid, values, *entries, *walk, steps, rng)
+        recent.append(greedy(_after(process, values), process.moves, process.price).tobytes())
+        if recent.count(recent[0]) == _STEADY_STRETCHES:
+            break
+    return values
+
+
+def shares(process: Process, choices: Choices) -> Floats:
+    """The share of steps spent in each state in the long run, starting from state 0."""
+    start, size = np.eye(1, len(choices))[0], len(choices)
+    matrix = (1 + _LEAK) * sparse.eye_array(size) - process.transitions[choices]
+    visits = splu(matrix.tocsc()).solve(start, "T").clip(0)
+    return np.asarray(visits / visits.sum())
+
+
+def _evaluate(process: Process, choices: Choices) -> Floats:
+    """A policy's values. The unknowns are the few after-states that it picks."""
+    picked, which = np.unique(choices, return_inverse=True)
+    states, size = np.arange(len(choices)), len(picked)
+    prices, onward = process.price * (choices != states), process.transitions[picked]
+    picks = sparse.csr_array((np.ones(len(states)), (states, which)))
+    matrix = (1 + _LEAK) * sparse.eye_array(size, format="csr") - onward @ picks
+    # The last value is held at zero, so its column is free to carry the gain.
+    matrix = sparse.hstack((matrix[:, :-1], np.ones((size, 1))))
+    after = splu(matrix.tocsc()).solve(process.rewards.flat[picked] - onward @ prices)
+    after[-1] = 0.0
+    return np.asarray(after[which] - prices)
+
+
+def _after(process: Process, values: Floats) -> Floats:
+    return np.asarray(
+        process.rewards + (process.transitions @ values).reshape(process.rewards.shape)
+    )
+
+
+def _backed_up(process: Process, values: Floats) -> Floats:
+    after = _after(process, values)
+    return np.asarray(
+        np.maximum(after, after.max(axis=1)[process.moves, None] - process.price).ravel()
+    )
+
+
+def _worth(process: Process, after: Floats, choices: Choices) -> Floats:
+    return np.asarray(after.flat[choices] - process.price * (choices != np.arange(len(choices))))
+
+
+@kernel()
+def _walk(
+    rewards: Floats,
+    moves: Choices,
+    price: float,
+    values: Floats,
+    starts: Choices,
+    reached: Choices,
+    chances: Floats,
+    state: int,
+    turn: int,
+    gain: float,
+    steps: int,
+    rng: Generator,
+) -> tuple[int, int, float]:
+    width, flat, total = rewards.shape[1], rewards.ravel(), 0.0
+    for _ in range(steps):
+        turn = (turn + 1) % len(values)
+        for here in (turn, state):
+            choice, most, first = here, -np.inf, moves[here // width] * width
+            for option in range(-1, width):
+                after = here if option < 0 else first + option
+                worth = flat[after] - (0.0 if option < 0 else price)
+                for entry in range(starts[after], starts[after + 1]):
+                    worth += chances[entry] * values[reached[entry]]
+                if worth > most:
+                    choice, most = after, worth
+            values[here] = most - gain
+        total += flat[choice] - (price if choice != state else 0.0)
+        left = rng.random()
+        for entry in range(starts[choice], starts[choice + 1]):
+            state, left = reached[entry], left - chances[entry]
+            if left < 0:
+                break
+    return state, turn, total / steps

@@ -1,0 +1,48 @@
+"""The parts by name, as users choose them. Importing this loads no numerical library."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from policies.errors import InputError
+
+Planner = Literal[
+    "exact", "policy-iteration", "value-iteration", "relative-value-iteration", "asynchronous"
+]
+Rule = Literal["gosavi", "r-learning", "q-learning"]
+ScheduleName = Literal["constant", "reciprocal", "dcm"]
+Exploration = Literal[
+    "epsilon-greedy",
+    "boltzmann",
+    "recency",
+    "uncertainty",
+    "epsilon-directed",
+    "visit-probability",
+]
+Form = Literal["table", "approximation"]
+Method = Literal[Planner, Rule]
+
+
+@dataclass(frozen=True)
+class Settings:
+    rule: Rule = "gosavi"
+    schedule: ScheduleName = "dcm"
+    step_size: float | None = None
+    """The first step size. By default 0.1, or 0.01 if it never falls."""
+    exploration: Exploration = "visit-probability"
+    epsilon: float = 0.1
+    """The first rate of exploration."""
+    values: Form | None = None
+    """By default a table, unless the problem is large."""
+    token_states: int | None = None
+    """Tokens past this many look alike. By default, every count is a state of its own."""
+    rehearsals: int = 1
+    """After-states drawn at random that each step also teaches. The thesis has none."""
+    experience: int | None = None
+    """How much traffic to learn from: arrivals on a link, or decisions about a video."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.step_size is not None and not 0 < self.step_size <= 1:
+            raise InputError("Give a --step-size above 0 and up to 1.")
+        if not 0 <= self.epsilon <= 1:
+            raise InputError("Give an --epsilon from 0 to 1.")

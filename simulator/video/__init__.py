@@ -1,0 +1,1 @@
+"""Buffered video (thesis, chapter 3): when to renegotiate the rate that drains a buffer."""
