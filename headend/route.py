@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from headend.options import Json, Plot, Seed
+from headend.options import Json, Plot, Seed, check_outputs
 from headend.output import print_json, print_table, progress
 from policies.errors import InputError
 
@@ -88,7 +88,7 @@ def route(
         raise InputError("Give only one of --load, --sweep and --schedule.")
     if next_hops and (sweep or len(algorithms) > 1):
         raise InputError("--next-hops writes one table. Give one algorithm, and no --sweep.")
-    _check_outputs([topology, demand], [plot, plot_traffic, next_hops])
+    check_outputs([plot, plot_traffic, next_hops], [topology, demand])
 
     network, shares = grid(), None
     if topology:
@@ -119,14 +119,6 @@ def route(
     if plot or plot_traffic:
         with progress("Drawing"):
             _draw(results, bound, plot, plot_traffic)
-
-
-def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is named twice, and would be overwritten. Choose another.")
-        taken.add(path.resolve())
 
 
 def _draw(
@@ -176,19 +168,19 @@ def _print_tables(results: Sequence["Result"], bound: "Bound", seeds: int) -> No
     )
     times, counts, phases = [], [], []
     for result in results:
-        name, all_ = [result.algorithm, f"{result.scenario.load:.4g}"], result.figures
-        by_seed = sorted(filter(math.isfinite, all_.mean_delivery_time_by_seed))
+        name, scored = [result.algorithm, f"{result.scenario.load:.4g}"], result.figures
+        by_seed = sorted(filter(math.isfinite, scored.mean_delivery_time_by_seed))
         times.append(
             [
                 *name,
-                _shown(all_.mean_delivery_time, ".2f"),
+                _shown(scored.mean_delivery_time, ".2f"),
                 f"{by_seed[0]:.1f}-{by_seed[-1]:.1f}" if by_seed else "-",
-                _shown(all_.p99_delivery_time, ",.0f"),
-                _shown(all_.delivered_share, ".2%"),
-                _shown(all_.settling_time, ",.0f", "never"),
+                _shown(scored.p99_delivery_time, ",.0f"),
+                _shown(scored.delivered_share, ".2%"),
+                _shown(scored.settling_time, ",.0f", "never"),
             ]
         )
-        packets = all_.created, all_.delivered, all_.in_flight, all_.dropped
+        packets = scored.created, scored.delivered, scored.in_flight, scored.dropped
         counts.append([*name, *(f"{count:,}" for count in packets)])
         phases += [
             [
@@ -198,7 +190,7 @@ def _print_tables(results: Sequence["Result"], bound: "Bound", seeds: int) -> No
                 _shown(phase.delivered_share, ".2%"),
                 _shown(phase.settling_time, ",.0f", "never"),
             ]
-            for phase in all_.phases
+            for phase in scored.phases
         ]
     print_table(("algorithm", "load", "mean", "by seed", "p99", "delivered", "settles in"), times)
     if len(scenario.phases) > 1:

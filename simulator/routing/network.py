@@ -1,5 +1,6 @@
 """A network as arrays: nodes, and an arc each way along every link."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class Network:
 
     def node(self, name: str) -> int:
         """The node of this name, in any letter case if that leaves no doubt, or -1."""
-        return self._indices.get(name, self._indices.get(name.casefold(), -1))
+        return self._indices.get(name, self._indices.get(folded(name), -1))
 
     def arc(self, origin: str, target: str) -> int:
         """The arc between the nodes of these names, or -1."""
@@ -59,8 +60,8 @@ class Network:
     @cached_property
     def _indices(self) -> dict[str, int]:
         exact = {name: index for index, name in enumerate(self.names)}
-        uses = Counter(name.casefold() for name in self.names)
-        return {n.casefold(): i for n, i in exact.items() if uses[n.casefold()] == 1} | exact
+        uses = Counter(map(folded, self.names))
+        return {folded(n): i for n, i in exact.items() if uses[folded(n)] == 1} | exact
 
     def matrix(self, lengths: Floats | Mask) -> csr_array:
         """The arcs' lengths as scipy wants them. Arcs of no length are left out."""
@@ -84,6 +85,11 @@ class Network:
         """From values by [destination, arc], each node's first arc of least value."""
         spans = pairwise(self.first)
         return np.column_stack([low + values[:, low:high].argmin(axis=1) for low, high in spans])
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case, spacing or the encoding of accents."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def build(

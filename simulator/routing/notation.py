@@ -20,9 +20,9 @@ def parse_load(text: str, bound: float, option: str = "--load") -> float:
         load = math.nan
     if not 0 < load <= 100 * bound:
         raise InputError(
-            f"{option} {text!r}: give packets a tick, like 2.5, or a share of the bound, like 80%. "
-            f"It must be above 0 and at most {100 * bound:.0f}, which is 100 times the bound."
-            + (" For several loads, use --sweep or --schedule." if re.search("[,:]", text) else "")
+            f"{option} {text!r}: give packets a tick, like 2.5 (with a point), or a share of the "
+            f"bound, like 80%. It must be above 0 and at most 100 times the bound, {bound:.3g}."
+            + (" For several, use --sweep or --schedule." if re.search("[,:]", text) else "")
         )
     return float(f"{load:.3g}") if text.endswith("%") else load
 

@@ -72,7 +72,7 @@ def plot_traffic(path: Path, results: Sequence[Result]) -> None:
             widths = 0.3 + (8 if small else 4) * flow / widest
             axes.add_collection(LineCollection(list(lines), linewidths=widths, color="slategrey"))
             work = np.bincount(network.origin, result.traffic)
-            dots = axes.scatter(places[:, 0], places[:, 1], 170 if small else 20, work, zorder=2)
+            dots = axes.scatter(places[:, 0], places[:, 1], 110 if small else 20, work, zorder=2)
             dots.set(cmap="YlOrRd", clim=(0, 1), edgecolor="grey", linewidth=0.5)
             for name, place in zip(network.names if small else (), places, strict=False):
                 axes.annotate(name[:20], place, (5, 7), textcoords="offset points", size=7)
@@ -83,7 +83,7 @@ def plot_traffic(path: Path, results: Sequence[Result]) -> None:
 
 
 def _delivery_axis(axes: Axes) -> None:
-    if not any(np.ma.masked_invalid(line.get_ydata()).any() for line in axes.lines):
+    if not 1 <= axes.dataLim.y1 < math.inf:
         axes.set_ylim(1, 10)  # nothing was delivered, and a log scale needs something
     axes.set(yscale="log", ylabel="mean delivery time (ticks)")
     low, high = axes.get_ylim()

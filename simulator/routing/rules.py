@@ -104,7 +104,8 @@ def learn(
 
 
 def _confidence(tables: Tables, entry: tuple[int, int], now: int) -> float:
-    return float(tables.confidence[entry]) * math.exp(_LOG_DECAY * (now - tables.updated[entry]))
+    idle = min(now - tables.updated[entry], 400)  # by then it is nil, and underflow is slow
+    return max(float(tables.confidence[entry]) * math.exp(_LOG_DECAY * idle), 1e-12)
 
 
 def choose(tables: Tables, destination: int, node: int) -> None:

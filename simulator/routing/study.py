@@ -1,4 +1,4 @@
-"""Runs each algorithm in each scenario over several seeds, on all cores."""
+"""Runs each algorithm in each scenario over several seeds, side by side."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -16,8 +16,8 @@ from simulator.routing.scenario import Scenario
 from simulator.routing.score import Figures, Summary, figures, summarise
 from simulator.routing.tables import next_hops
 
-_MOST_THREADS = 4
-"""Each holds a run's tables and queues, so this also caps memory."""
+_MEMORY = 120 << 20
+"""Runs go side by side only as far as they fit in this many bytes."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def study(
             hops = next_hops(ran.tables, scenario.network, algorithm, scenario.ticks)
         return summarise(scenario, ran), hops
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(_threads(scenarios[0])) as pool:
         jobs = [
             (name, scenario, [pool.submit(simulate, scenario, algorithm, seed) for seed in seeds])
             for name, algorithm in algorithms.items()
@@ -67,6 +67,13 @@ def study(
             _result(name, scenario, [job.result()[0] for job in runs], runs[0].result()[1])
             for name, scenario, runs in jobs
         ]
+
+
+def _threads(scenario: Scenario) -> int:
+    network = scenario.network
+    tables = 16 * network.nodes * len(network.target)
+    run_bytes = tables + 16 * network.nodes * scenario.queue_limit + 120 * scenario.ticks
+    return max(1, min(os.cpu_count() or 1, _MEMORY // run_bytes))
 
 
 def _result(name: str, scenario: Scenario, seeds: list[Summary], hops: Ints | None) -> Result:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csgraph
 
 from simulator.routing.algorithms import Algorithm
-from simulator.routing.network import Mask, Network
+from simulator.routing.network import Ints, Mask, Network
 
 Table = NDArray[np.float32]
 Indices = NDArray[np.uint32]  # unsigned, so that compiled code skips the test for negative indices
@@ -53,7 +54,7 @@ def new_tables(network: Network, algorithm: Algorithm) -> Tables:
         advertised=np.zeros((2, nodes, nodes), np.float32),
     )
     if not algorithm.from_zeros:
-        tables.estimate[:] = 1 + network.hops[:, network.target]
+        np.take(1 + network.hops, network.target, axis=1, out=tables.estimate, mode="clip")
     if algorithm.vectors:
         tables.advertised[:] = network.hops
     _choose_afresh(tables, network)
@@ -74,23 +75,33 @@ def relink(tables: Tables, network: Network, algorithm: Algorithm, up: Mask) -> 
             hops = network.hops[:, network.target[arc]]
             tables.estimate[:, arc] = 1 + np.where(np.isfinite(known), known, hops)
     elif not algorithm.vectors:
-        tables.estimate[:] = 1 + network.hops_over(up)[:, network.target]
+        tables.estimate[:] = (1 + network.hops_over(up))[:, network.target]
     tables.estimate[:, ~up] = np.inf
     tables.up[:] = up
     tables.part[:] = network.parts(up)
     _choose_afresh(tables, network)
 
 
-def next_hops(
-    tables: Tables, network: Network, algorithm: Algorithm, now: int
-) -> NDArray[np.int64]:
-    """By [destination, node], the neighbour of least estimate, or -1 where there is none."""
-    choice = tables.choice
+def next_hops(tables: Tables, network: Network, algorithm: Algorithm, now: int) -> Ints:
+    """By [destination, node], the neighbour of least estimate, or -1 where there is none.
+
+    Live tables hold loops for a moment, until a packet shows them up. A frozen copy would keep
+    them, so a node whose choice never arrives takes the way out that costs the least extra time.
+    """
+    estimate = tables.estimate
     if algorithm.vectors:
-        heard = tables.advertised[now % 2, network.target].T
-        choice = network.least(np.where(tables.up, heard, np.inf)).astype(np.uint32)
-    joined = (tables.part[:, None] == tables.part) & ~np.eye(network.nodes, dtype=bool)
-    return np.where(joined, network.target[choice], -1)
+        estimate = np.where(tables.up, tables.advertised[now % 2, network.target].T, np.inf)
+    hops = np.empty((network.nodes, network.nodes), np.int64)
+    for destination, choice in enumerate(network.least(estimate)):
+        own = estimate[destination].astype(float)
+        extra = np.zeros(len(own))
+        extra[tables.up] = 1e-3 + own[tables.up] - own[choice[network.origin[tables.up]]]
+        extra[choice] = 1e-9
+        outward = network.matrix((extra * tables.up)[network.reverse])
+        _, hops[destination] = csgraph.dijkstra(
+            outward, indices=destination, return_predecessors=True
+        )
+    return np.maximum(hops, -1)
 
 
 def _choose_afresh(tables: Tables, network: Network) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from policies.errors import InputError
 from simulator.delimited import Sheet, open_sheet
-from simulator.routing.network import Floats, Network, build
+from simulator.routing.network import Floats, Network, build, folded
 
 MAX_BYTES = 20 << 20
 SOURCES = ("source", "src", "from", "origin", "node1", "node a", "a end")
@@ -54,6 +54,8 @@ def _edge_list(sheet: Sheet) -> "nx.Graph[Any]":
             f"{sheet.path}: an edge list has two nodes on each row, like 'a,b'. "
             "For another format, end the file's name in .graphml, .gml or .json."
         )
+    if re.search(r"\{.*\}$", " ".join(sheet.sample[0])):  # networkx's own, with attributes
+        return _graph(sheet.path, "an edge list", _with_attributes)
     columns = [sheet.find(*SOURCES) or 0, sheet.find(*TARGETS) or 0] if sheet.header else [0, 1]
     cells = sheet.read(columns)
     spellings: dict[str, str] = {}
@@ -63,8 +65,8 @@ def _edge_list(sheet: Sheet) -> "nx.Graph[Any]":
                 raise cells.error(row, column, "names no node. Give both ends of the link")
             if "\ufffd" in name:
                 raise cells.error(row, column, "is not UTF-8. Save the file in UTF-8")
-            if (other := spellings.setdefault(name.casefold(), name)) != name:
-                complaint = f"differs from {other!r} only in letter case. Spell each node one way"
+            if (other := spellings.setdefault(folded(name), name)) != name:
+                complaint = f"is {other!r} in another case or form. Spell each node one way"
                 raise cells.error(row, column, complaint)
     return nx.Graph(list(zip(*map(cells.text, columns), strict=True)))
 
@@ -79,6 +81,10 @@ def _graph(path: Path, kind: str, parse: Callable[[bytes], Any]) -> "nx.Graph[An
             f"{path}: cannot read it as {kind} ({type(error).__name__}: {str(error)[:200]}). "
             "Mend it, or export it again in UTF-8."
         ) from error
+
+
+def _with_attributes(content: bytes) -> Any:
+    return nx.parse_edgelist(content.decode("utf-8-sig").splitlines(), data=False)
 
 
 def _gml(content: bytes) -> Any:

@@ -1,0 +1,54 @@
+"""Routing's speed against the SimPy baseline, and a large network's time and memory."""
+
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import topohub
+
+from benchmarks.simpy_link import events_per_second
+from simulator.routing.algorithms import ALGORITHMS
+from simulator.routing.network import grid
+from simulator.routing.run import run
+from simulator.routing.scenario import Scenario, Step
+
+
+def hops_per_second(scenario, algorithm, repeats=7):
+    """At best, in CPU time, with the drawing of the traffic included."""
+    rates = []
+    for seed in range(repeats):
+        began = time.process_time()
+        hops = run(scenario, algorithm, seed).tally.hops.sum()
+        rates.append(hops / (time.process_time() - began))
+    return max(rates)
+
+
+def command(title, *words):
+    """The peak is that of all commands so far, so run them from small to large."""
+    began = time.perf_counter()
+    line = [sys.executable, "-m", "headend", "route", *map(str, words)]
+    subprocess.run(line, check=True, capture_output=True)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    print(f"{title}: {time.perf_counter() - began:.1f} s, at most {peak:.0f} MB")
+
+
+def main():
+    baseline, scenario = events_per_second(), Scenario(grid(), (Step(0, 3),))
+    print(f"SimPy baseline: {baseline / 1e6:.2f} million events a second")
+    for name, algorithm in ALGORITHMS.items():
+        rate = hops_per_second(scenario, algorithm)
+        print(f"{name:14} {rate / 1e6:5.1f} million hops a second, {rate / baseline:3.0f} an event")
+    command("the grid, defaults")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "gabriel.json")
+        path.write_text(json.dumps(topohub.get("gabriel/500/0")))
+        command("500 nodes, defaults", "--topology", path)
+        command("500 nodes, all, one seed", "--topology", path, "--algorithm", "all", "--seeds", 1)
+
+
+if __name__ == "__main__":
+    main()
