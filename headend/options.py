@@ -52,7 +52,8 @@ class Group:
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take a `Group` as one parameter, while typer sees each of its options."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups = {}
     for name, parameter in inspect.signature(command).parameters.items():
         if inspect.isclass(kind := parameter.annotation) and issubclass(kind, Group):
             groups[name] = kind

@@ -8,17 +8,15 @@ from policies.errors import InputError
 from simulator.delimited import Sheet, open_sheet, plain
 
 _OF = "(?:acct|session|call|trip|connection|user|stay|total)?"
-_UNIT = (
-    "(?:in)?(?P<unit>us|ms|millis(?:econds)?|s|sec(?:ond)?s?|min(?:ute)?s?|h|h(?:ou)?rs?|days?)?"
-)
-_MOMENT = "(?:at|on|date|time|datetime|timestamp|ts)?"
+_UNIT = "(?:in)?(?P<unit>[um]?s|millis(?:econds)?|sec(?:ond)?s?|min(?:ute)?s?|h|h(?:ou)?rs?|days?)?"
+_MOMENT = "(?:at|on|date|time|datetime|timestamp|ts)?(?:utc|local|epoch|unix)?"
 _STARTS = "start(?:ed)?|begin|connect(?:ed)?|log[io]n|arrival|arrived?|join(?:ed)?|setup|from"
 _ENDS = "end(?:ed)?|stop(?:ped)?|finish(?:ed)?|disconnect(?:ed)?|logout|logoff|departure|depart"
 _ROLES = {
     role: re.compile(pattern)
     for role, pattern in {
-        "start": f"{_OF}{_MOMENT}(?:{_STARTS}){_MOMENT}(?:utc|local|epoch|unix)?{_UNIT}",
-        "end": f"{_OF}{_MOMENT}(?:{_ENDS}|leave|hangup|to){_MOMENT}(?:utc|local|epoch|unix)?{_UNIT}",
+        "start": f"{_OF}{_MOMENT}(?:{_STARTS}){_MOMENT}{_UNIT}",
+        "end": f"{_OF}{_MOMENT}(?:{_ENDS}|leave|hangup|to){_MOMENT}{_UNIT}",
         "duration": f"{_OF}(?:duration|dur|length|holding|elapsed|stay|sessiontime|(?=sec|min))"
         f"(?:time)?{_UNIT}",
         "moment": "calldate|date|day|time|datetime|timestamp|ts",
@@ -69,11 +67,9 @@ def find_columns(path: Path, layout: Layout) -> tuple[Sheet, Columns]:
     start, end, duration = (_named(sheet, name) for name in given)
     asterisk = _is_asterisk(sheet)
     if asterisk:
-        usual = [(column,) for column in _ASTERISK_COLUMNS]
-        start, (end, duration) = (
-            start or usual[0],
-            (end, duration) if end or duration else usual[1:],
-        )
+        start = start or _ASTERISK_COLUMNS[:1]
+        if not end and not duration:
+            end, duration = _ASTERISK_COLUMNS[1:2], _ASTERISK_COLUMNS[2:]
     start = start or _usual(sheet, "start") or _usual(sheet, "moment")
     if not end and not duration:
         end, duration = _usual(sheet, "end"), _usual(sheet, "duration")

@@ -1,7 +1,6 @@
 """Dates as logs spell them. A cell's shape gives its format, and polars does the parsing."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 
 import polars as pl
@@ -43,9 +42,10 @@ def parse_dates(cells: pl.Series, spelling: str, zone: str | None) -> pl.Series:
     if "%" in spelling:
         return _parse(cells, spelling.replace(".%f", "%.f"), zone)
     parsed = pl.Series(dtype=pl.Int64).extend_constant(None, len(cells))
-    rest, tried = cells, set()
+    rest = cells
+    tried: set[str] = set()
     while len(tried) < _SHAPES:
-        samples: Sequence[str] = rest.drop_nulls().head(50).to_list()
+        samples = rest.drop_nulls().head(50).to_list()
         shapes = ((format_of(cell, spelling == "day-first"), cell) for cell in samples)
         shape, cell = next((pair for pair in shapes if pair[0] not in {None, *tried}), (None, ""))
         if shape is None:

@@ -92,7 +92,7 @@ def read_trace(path: Path, layout: Layout | None = None) -> tuple[Trace, Reading
         order = _order(start)
         start, end = start.take(order), end.take(order)
     # Compiled code takes an array that can't be written for another type, and compiles again.
-    trace = Trace(np.require(start, requirements="CW"), np.require(end, requirements="CW"))
+    trace = Trace(*(np.require(times, float, ["C", "W"]) for times in (start, end)))
     names = {role: "+".join(map(sheet.name, part)) for role, part in roles.items() if part}
     facts = len(start), trace.seconds, trace.holding, moments.origin
     return trace, Reading(str(path), names, *facts, set_aside, disagreeing)
@@ -172,7 +172,7 @@ def _order(start: Floats) -> NDArray[np.int64]:
     keys &= (1 << bits) - 1
     if (start[keys[1:][rough]] < start[keys[:-1][rough]]).any():
         return start.argsort(kind="stable")
-    return keys
+    return np.asarray(keys)
 
 
 def _found(cells: Cells, rows: Rows) -> Found:

@@ -15,6 +15,7 @@ from simulator.fitting.fit import Fitter, halves
 from simulator.planning.sizing import Sizing, size
 from simulator.scoring import rivals
 from simulator.scoring.bound import bounds
+from simulator.scoring.replay import Controller
 from simulator.scoring.sample import Sample
 from simulator.scoring.score import Score, score, simulate
 from simulator.traffic import Generated, Traffic
@@ -64,9 +65,9 @@ class _Trials:
 
     def __init__(self, terms: Terms, traffic: Traffic) -> None:
         self.terms = terms
-        self.seen, self.unseen = (
-            (traffic,) * 2 if isinstance(traffic, Generated) else halves(traffic)
-        )
+        self.seen = self.unseen = traffic
+        if not isinstance(traffic, Generated):
+            self.seen, self.unseen = halves(traffic)
         self.scores: dict[float, Score] = {}
 
     def product(self, budget: float) -> Score:
@@ -77,7 +78,7 @@ class _Trials:
     def rivals(self, budget: float) -> dict[str, Point]:
         terms = self._at(budget)
         sample = Sample(self.seen, terms, 40_000)
-        tuned = {
+        tuned: dict[str, Controller] = {
             "headroom": rivals.tuned_headroom(sample),
             "auto-bandwidth": rivals.tuned_auto_bandwidth(sample),
         }

@@ -1,7 +1,10 @@
 """Bandwidth against the budget, for the product and its rivals."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from simulator.charts import chart
 from simulator.planning.budgets import Plan
@@ -30,6 +33,8 @@ def plot_plan(plan: Plan, axes: "Axes") -> None:
     axes.set(xscale="log", xlabel="budget, updates an hour", ylabel=f"bandwidth a user, {unit}")
     axes.set_xticks(budgets, [f"{budget:,.10g}" for budget in budgets])
     axes.minorticks_off()
-    shares = axes.secondary_yaxis("right", (lambda y: y / best, lambda y: y * best))
+    shares = axes.secondary_yaxis(
+        "right", (partial(np.multiply, 1 / best), partial(np.multiply, best))
+    )
     shares.set_ylabel("efficiency")
     axes.legend(loc="lower right")

@@ -67,19 +67,22 @@ def _replay(
     users, channels, level, tokens, spent_at, load, arrived_at, now = state
     held = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
     row = count = 0
+    switching = len(rules.bank) > 1  # with one table the estimate decides nothing, so it is skipped
     while row < len(chunk.time):
         # The daemon sets a timer after every decision. Here it is worked out only if it could ring.
         then, now = now, chunk.time[row]
-        if (
-            refilled(tokens, now - spent_at, rules.refill, rules.bucket)
-            >= next_token_state(held, rules.bucket)
-            or load_now(load, now - arrived_at, rules.memory, rules.gain)
+        later = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
+        falls = switching and (
+            load_now(load, now - arrived_at, rules.memory, rules.gain)
             < rules.thresholds[level, FALL]
-        ):
+        )
+        if falls or later >= next_token_state(held, rules.bucket):
             now = min(now, then + quiet_time(rules, held, level, load, then - arrived_at))
         if now == chunk.time[row]:
             users = chunk.users[row]
-            if len(loads):
+            if not switching:
+                arrived_at = now
+            elif len(loads):
                 load, arrived_at = loads[row], now
             else:
                 for _ in range(chunk.arrivals[row]):

@@ -45,7 +45,7 @@ def headroom(terms: Terms, spare: float, slack: float, reserve: float) -> Replay
 
     Do so too when `slack` further channels lie idle, if the bucket holds `reserve` tokens.
     """
-    header = Header(terms, 1.0, (Level(1.0),), Estimator(gain=0.5))  # one level: any estimate does
+    header = Header(terms, 1.0, (Level(1.0),))
     bank, users = np.zeros(header.bank_shape, np.int32), np.arange(terms.k_max + 1)[:, None]
     idle = np.where(np.arange(terms.bucket + 1) >= reserve, spare + slack, terms.k_max)
     bank[0, :, :, HIGH], bank[0, :, :, TARGET] = users + idle, users + spare
@@ -139,7 +139,7 @@ class Counted:
     def __init__(self, policy: Policy, quarters: int) -> None:
         self.replay = Replay(Rules.of(policy.amended(estimator=Estimator(gain=0.5, hysteresis=0))))
         self.quarters = quarters
-        self.recent = np.zeros(2 * quarters)
+        self.recent: Floats = np.zeros(2 * quarters)
         """The arrivals in each quarter of the last period and of the present one."""
         self.period = self.first_period = -np.inf
 
@@ -150,7 +150,7 @@ class Counted:
             self.period = self.first_period = quarter[0] // quarters
         quarter -= (int(self.period) - 1) * quarters
         period = quarter // quarters
-        counts = np.bincount(quarter, chunk.arrivals, (period[-1] + 1) * quarters)
+        counts = np.bincount(quarter, chunk.arrivals, (period[-1] + 1) * quarters).astype(float)
         counts[: 2 * quarters] += self.recent
         loads = counts.reshape(-1, quarters).max(axis=1) * (rules.holding / _QUARTER)
         if self.period == self.first_period:

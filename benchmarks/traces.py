@@ -1,0 +1,66 @@
+"""Fits to the first half of each real log's days, and scores on the second half.
+
+python -m benchmarks.traces FOLDER
+
+docs/results.md says where the logs come from. Each is `start,end` in seconds from a midnight.
+"""
+
+import argparse
+import math
+import time
+from pathlib import Path
+
+from benchmarks.markdown import print_markdown
+from policies.geometry import Terms
+from simulator.fitting.fit import Fitter, fit
+from simulator.logs.reader import read_trace
+from simulator.scoring import rivals
+from simulator.scoring.bound import bounds
+from simulator.scoring.sample import Sample
+from simulator.scoring.score import score, simulate
+from simulator.traffic import DAY
+
+LINKS = (
+    ("bank calls", "bank_calls_1999_02.csv", 30, (10, 30)),
+    ("bike share", "bikeshare_2014_09.csv", 70, (6, 20)),
+    ("charging", "ev_acn_2019.csv", 55, (0.5,)),
+)
+
+
+def measure(terms, trace):
+    middle = math.ceil(trace.start[-1] / DAY) // 2 * DAY
+    seen, unseen = trace.between(0, middle), trace.between(middle, math.inf)
+    began = time.perf_counter()
+    fitted, held_out = fit(terms, seen)
+    seconds = time.perf_counter() - began
+    sample = Sample(seen, terms)
+    scores = (
+        score(rivals.tuned_auto_bandwidth(sample), terms, unseen).efficiency,
+        score(rivals.tuned_headroom(sample), terms, unseen).efficiency,
+        simulate(Fitter(terms, seen).exact[0], unseen).efficiency,
+        simulate(fitted, unseen).efficiency,
+        *bounds(terms, [terms.updates_per_hour], unseen),
+    )
+    return *(f"{each:.4f}" for each in scores), held_out.kept, f"{seconds:.1f} s"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    rows = [
+        (
+            name,
+            k_max,
+            budget,
+            *measure(Terms(1e6, 2, k_max, budget, 10), read_trace(folder / file)[0]),
+        )
+        for name, file, k_max, budgets in LINKS
+        for budget in budgets
+    ]
+    scored = "auto-bandwidth", "headroom", "default", "fitted", "bound"
+    print_markdown("Real logs", ("log", "channels", "budget", *scored, "kept", "fitting"), rows)
+
+
+if __name__ == "__main__":
+    main()
