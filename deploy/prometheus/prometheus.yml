@@ -1,0 +1,12 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 30s
+
+rule_files:
+  - rules.yml
+
+scrape_configs:
+  # The rules know the job by this name. List one target for each hub.
+  - job_name: headend
+    static_configs:
+      - targets: ["127.0.0.1:9464"]

@@ -1,0 +1,92 @@
+# docs/operating.md gives the action for each alert. Test changes with:
+#   promtool test rules rules.test.yml
+groups:
+  - name: headend
+    rules:
+      - record: link:headend_updates:per_hour
+        expr: 3600 * rate(headend_updates_total[1h])
+      - record: link:headend_budget_used:ratio1h
+        expr: link:headend_updates:per_hour / headend_update_budget_per_hour
+      - record: link:headend_efficiency:ratio1h
+        expr: rate(headend_used_seconds_total[1h]) / (rate(headend_usable_seconds_total[1h]) > 0)
+      - record: link:headend_denied:ratio30m
+        expr: rate(headend_denied_total[30m]) / (rate(headend_arrivals_total[30m]) > 0)
+      - record: link:headend_miscounted:increase1h
+        expr: increase(headend_corrected_total[1h]) + increase(headend_expired_total[1h])
+      # Below two tokens, a link can only rise to k_max.
+      - record: link:headend_starved:bool
+        expr: headend_tokens < bool 2
+
+      - alert: HeadendDown
+        expr: up{job="headend"} == 0 or absent(up{job="headend"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The controller does not answer, so followers drop to the minimum rate.
+
+      - alert: HeadendNotReady
+        expr: headend_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The controller runs but cannot steer. Its /readyz says why.
+
+      - alert: HeadendFeedSilent
+        expr: increase(headend_events_total[15m]) == 0 and headend_ready == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No event has come for half an hour.
+
+      # Good tables spend nearly the whole budget, so that alone is no news.
+      - alert: HeadendUpdateRateNearBudget
+        expr: link:headend_budget_used:ratio1h > 0.9 and link:headend_efficiency:ratio1h < 0.9
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.link }} spends its whole budget and still wastes over a tenth."
+
+      - alert: HeadendBucketStarved
+        expr: avg_over_time(link:headend_starved:bool[1h]) > 0.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.link }} mostly has no token to spare."
+
+      - alert: HeadendRefusals
+        expr: link:headend_denied:ratio30m > 0.05 and increase(headend_denied_total[30m]) >= 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.link }} refuses more than one arrival in twenty."
+
+      - alert: HeadendExcessUsers
+        expr: headend_excess_users > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.link }} has more users than channels."
+
+      # Either the count keeps being corrected, or it is far above what the arrivals explain.
+      - alert: HeadendDriftSuspected
+        expr: |
+          link:headend_miscounted:increase1h > 0.02 * increase(headend_arrivals_total[1h]) + 5
+          or
+          avg_over_time(headend_users[1h]) > 2 * avg_over_time(headend_load_erlangs[1h]) + 5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.link }} may be counting users who have left."
+
+      - alert: HeadendInvalidEvents
+        expr: increase(headend_invalid_events_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events keep being refused as {{ $labels.reason }}."
+
+      - alert: HeadendReloadFailed
+        expr: headend_config_reload_ok == 0
+        labels: {severity: warning}
+        annotations:
+          summary: The configuration on disk is not the one in use.
