@@ -64,7 +64,7 @@ class Chart:
 
 
 def _every(seconds: float, show: Callable[[Play], None]) -> Callable[[Play], None]:
-    due = seconds
+    due = 0.0
 
     def sometimes(play: Play) -> None:
         nonlocal due

@@ -1,0 +1,58 @@
+"""The long chaos run. Exits with 1 if a promise broke or an arrival went unanswered."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from tests.live.chaos import Chaos
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a new folder, for the logs and the state")
+    options = parser.parse_args()
+
+    def show(chaos):
+        if chaos.faults.total() % 10 == 0:
+            print(f"{chaos.faults.total()} faults, {chaos.total('events'):,} events", flush=True)
+
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.keep:
+            options.keep.mkdir(parents=True)
+        chaos = Chaos(options.keep or Path(scratch), nodes=40, sectors=60, seed=options.seed)
+        auditor = chaos.run(options.events, options.faults, show).auditor
+    sent = sum((feed.sent for feed in chaos.feeds.values()), Counter())
+    figures = {
+        "seconds": round(time.monotonic() - began),
+        "events heard": chaos.total("events"),
+        **{f"events {kind}": sent[kind] for kind in ("repeated", "dropped", "malformed")},
+        **{f"faults, {kind.replace('_', ' ')}": n for kind, n in sorted(chaos.faults.items())},
+        "updates": chaos.total("updates"),
+        "checks of room": chaos.total("room_checks"),
+        "  where one channel fewer would fail": chaos.total("tight_room_checks"),
+        "refusals": chaos.total("refusals"),
+        "  where the link was certainly full": chaos.total("exact_refusals"),
+        "arrivals lost with a killed broker": auditor.lost_with_broker,
+        "other arrivals never answered": auditor.unanswered,
+        "median seconds to recover": round(statistics.median(chaos.recoveries or [0]), 1),
+        "most seconds to recover": round(max(chaos.recoveries, default=0), 1),
+        "most seconds short of room": round(auditor.longest_shortfall, 1),
+        **{f"broken: {promise}": count for promise, count in auditor.broken.items()},
+    }
+    for name, figure in figures.items():
+        print(f"{name:40}{figure:>12,}")
+    for breach in auditor.breaches:
+        print(f"{breach.link}: {breach.detail}")
+    sys.exit(bool(auditor.breaches or auditor.unanswered))
+
+
+if __name__ == "__main__":
+    main()
