@@ -74,7 +74,7 @@ def feed(broker, consumer, messages):
         reader.start()
         began, used = time.perf_counter(), sum(process.cpu_times()[:2])
         sender.sendall(data)
-        until(lambda: wire.heard, 300)
+        until(lambda: wire.heard, 90)
         result = time.perf_counter() - began, sum(process.cpu_times()[:2]) - used
         sender.shutdown(socket.SHUT_RDWR)
         reader.join()

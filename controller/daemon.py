@@ -25,6 +25,7 @@ from controller.watch import Watch
 _SAVE_CLOCK = 10.0
 """An idle daemon saves its clock this often, so a crash forfeits at most this much refilling."""
 _RETRY_DISK = 2.0
+_GOODBYE = 2.0
 
 log = structlog.get_logger()
 
@@ -80,12 +81,12 @@ class Daemon:
                 while not self.stopping:
                     if self._resubscribe:
                         self._resubscribe = False
-                        await watch.subscribe()
+                        watch.subscribe()
                     await self._step(session, watch)
                 self._committed_at = 0.0
                 await self._step(session, watch)
                 await session.publish(topics.status, b"offline", retain=True)
-                await session.flush()
+                await session.flush(_GOODBYE)
             finally:
                 self.watch = None
                 self.clock.stop_at(hub.header.clock)
@@ -97,9 +98,6 @@ class Daemon:
         batch = await session.receive(wait)
         self._unacknowledged += [message.id for message in batch if message.id]
         news, live = watch.sift(batch)
-        if dropped := session.take_dropped():
-            self.feed.refuse("queue_full", "", "the broker is slow to confirm", dropped)
-            self.hub.lose_track(self.clock.now())
 
         receipts = self.feed.apply(news, self.clock.now(), time.time(), live)
         self._decide_and_commit(receipts, self.prober.draining or self.store.failing)

@@ -25,7 +25,7 @@ from controller.topics import PROBE_LINK, is_level
 
 REASONS = (
     *("malformed", "invalid", "retained", "unknown_link", "payload_too_large"),
-    *("too_many_links", "too_many_users", "queue_full"),
+    *("too_many_links", "too_many_users"),
 )
 _PRESENCE = {b"online": True, b"offline": False, b"": False}
 

@@ -15,12 +15,12 @@ DEPARTURES_PER_LINK = 20_000
 DEPARTURES = 1_000_000
 """Remembered departures and refusals, shared equally among the links."""
 
-QUEUED_MESSAGES = 20_000
-QUEUED_BYTES = 32 << 20
-"""The daemon reads no faster than it works, so these fill only while the broker holds it up."""
+QUEUED_MESSAGES = 1_000
+QUEUED_BYTES = 256 << 10
+"""One batch. With this much waiting the daemon stops reading, and the rest waits at the broker."""
 
 RECEIPTS = 20_000
-"""Messages remembered in case they are resent. A broker must keep fewer than this in flight."""
+"""Messages remembered in case they are resent."""
 
 PIN_SECONDS = 366 * 86400
 

@@ -63,6 +63,7 @@ def _process(daemon: Daemon, reload_ok: bool) -> Iterator[Metric]:
     for name, meaning, value in (
         ("events_total", "Events applied.", feed.events),
         ("repeated_messages_total", "Messages resent and not applied twice.", feed.repeats),
+        ("broker_losses_total", "Times the broker dropped messages.", daemon.prober.losses),
         ("broker_connected", "1 while connected to the broker.", daemon.watch is not None),
         ("ready", "1 while /readyz passes.", daemon.not_ready() is None),
         ("config_reload_ok", "0 if the last reload failed.", reload_ok),

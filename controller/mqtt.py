@@ -1,16 +1,19 @@
 """The one module that knows the MQTT client. Messages come in batches, and are acknowledged late.
 
-aiomqtt acknowledges on receipt and awaits each publication, so `_Client` reaches into the paho
-client that it wraps. That is private; the version is pinned, and a kill test guards it.
+aiomqtt acknowledges on receipt, queues without bound and awaits each publication, so `_Client`
+reaches into the paho client that it wraps. That is private: the versions are pinned, and the kill
+and overload tests guard it.
 """
 
 import asyncio
 import random
 import socket
+import ssl
+import struct
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import aiomqtt
 
@@ -20,8 +23,8 @@ from controller.messages import Message
 
 KEEPALIVE = 10
 _TIMEOUT = 10.0
-_BATCH_MESSAGES, _BATCH_BYTES = 1_000, 256 << 10
-_UNCONFIRMED = 10_000
+_UNWRITTEN = 1_000
+_PUBACK = struct.Struct(">BBH").pack
 
 
 class Disconnected(Exception):
@@ -31,38 +34,37 @@ class Disconnected(Exception):
 class _Client(aiomqtt.Client):
     def __init__(self, manual_ack: bool, **options: Any) -> None:
         super().__init__(**options)
-        self.paho = self._client
+        self.paho = cast(Any, self._client)
         self.paho.manual_ack_set(manual_ack)
         self.paho.disable_logger()
+        self.paho._handle_on_message = self._take
+        self.paho._handle_pubackcomp = self._confirm
         self.inbox: list[Message] = []
-        self.inbox_bytes = self.dropped = self.packets = self.unconfirmed = 0
-        self.resumed = False
+        self.inbox_bytes = self.packets = self.unconfirmed = 0
+        self.resumed = self.paused = self.blocked = False
         self.stirred = asyncio.Event()
         self.closed = self._disconnected
         self.closed.add_done_callback(self._on_closed)
 
-    def _on_closed(self, closed: "asyncio.Future[None]") -> None:
-        if not closed.cancelled():
-            closed.exception()  # or asyncio logs that nobody looked
-        self.stirred.set()
+    def read(self) -> None:
+        """Read on until a batch is full. A packet for each turn of the event loop costs more."""
+        sock, packets = self.paho.socket(), -1
+        while sock and packets != self.packets:
+            if len(self.inbox) >= limits.QUEUED_MESSAGES or self.inbox_bytes >= limits.QUEUED_BYTES:
+                self._loop.remove_reader(sock.fileno())
+                self.paused = True
+                return
+            packets = self.packets
+            self.paho.loop_read()
+            sock = self.paho.socket()
+            if isinstance(sock, ssl.SSLSocket) and sock.pending():
+                packets = -1
 
-    def _on_connect(self, client: Any, userdata: Any, flags: Any, *rest: Any) -> None:
-        self.resumed = flags.session_present
-        super()._on_connect(client, userdata, flags, *rest)
-
-    def _on_disconnect(self, *arguments: Any) -> None:
-        # A proxy accepts and then closes while its broker is away. aiomqtt would wait that out.
-        if not self._connected.done():
-            self._connected.set_exception(aiomqtt.MqttError("the connection was closed at once"))
-        elif not self._connected.cancelled():
-            super()._on_disconnect(*arguments)
-
-    def _on_subscribe(self, client: Any, userdata: Any, mid: int, *rest: Any) -> None:
-        if mid in self._pending_subscribes:
-            super()._on_subscribe(client, userdata, mid, *rest)
-
-    def _on_socket_register_write(self, *_: Any) -> None:
-        self._loop.call_soon_threadsafe(self.write)
+    def resume(self) -> None:
+        if sock := self.paho.socket():
+            self._loop.add_reader(sock.fileno(), self.read)
+            self._loop.call_soon(self.read)  # TLS may hold data that the socket doesn't show
+        self.paused = False
 
     def write(self) -> None:
         """Write at once, and wait for the socket only if it is full."""
@@ -70,50 +72,65 @@ class _Client(aiomqtt.Client):
             self.paho.loop_write()
         if self.paho.want_write() and (sock := self.paho.socket()):
             self._loop.add_writer(sock.fileno(), self.write)
+        elif self.blocked:
+            self.stirred.set()
 
-    def _on_publish(self, *_: Any) -> None:
+    def _take(self, message: Any) -> None:
+        payload = message.payload[: limits.PAYLOAD_BYTES + 1]
+        topic = message._topic.decode(errors="replace")
+        self.inbox.append(Message(topic, payload, message.retain, message.dup, message.mid))
+        self.inbox_bytes += len(payload) + len(topic)
+        self.packets += 1
+        self.stirred.set()
+
+    def _confirm(self, _: str) -> int:
         self.packets += 1
         self.unconfirmed -= 1
         self.stirred.set()
+        return 0
 
-    def _on_message(self, client: Any, userdata: Any, message: Any) -> None:
-        self.packets += 1
+    def _on_socket_open(self, *details: Any) -> None:
+        super()._on_socket_open(*details)
+        self._loop.call_soon_threadsafe(self.resume)
+
+    def _on_socket_register_write(self, *_: Any) -> None:
+        self._loop.call_soon_threadsafe(self.write)
+
+    def _on_connect(self, client: Any, userdata: Any, flags: Any, *rest: Any) -> None:
+        self.resumed = flags.session_present
+        super()._on_connect(client, userdata, flags, *rest)
+
+    def _on_subscribe(self, client: Any, userdata: Any, mid: int, *rest: Any) -> None:
+        if mid in self._pending_subscribes:
+            super()._on_subscribe(client, userdata, mid, *rest)
+
+    def _on_closed(self, closed: "asyncio.Future[None]") -> None:
+        if not closed.cancelled():
+            closed.exception()  # or asyncio logs that nobody looked
         self.stirred.set()
-        if len(self.inbox) >= limits.QUEUED_MESSAGES or self.inbox_bytes >= limits.QUEUED_BYTES:
-            self.dropped += 1
-            self.paho.ack(message.mid, message.qos)
-            return
-        payload = message.payload[: limits.PAYLOAD_BYTES + 1]
-        topic = message._topic.decode(errors="replace")
-        self.inbox_bytes += len(payload) + len(topic)
-        self.inbox.append(Message(topic, payload, message.retain, message.dup, message.mid))
 
 
 class Session:
-    """One connection. Every method raises `Disconnected` once it has ended."""
+    """One connection. Waiting on it raises `Disconnected` once it has ended."""
 
     def __init__(self, client: _Client) -> None:
-        self._client = client
+        self._client, self._paho = client, client.paho
+        self.resumed = client.resumed
+        """Whether the broker still had our session, and so the messages that we missed."""
         self.heard_at = time.monotonic()
         """When `receive` last found that the broker had sent anything."""
         self._packets = 0
 
-    @property
-    def resumed(self) -> bool:
-        """Whether the broker still had our session, and so the messages that we missed."""
-        return self._client.resumed
-
-    def take_dropped(self) -> int:
-        """How many messages found the queue full since the last call."""
-        dropped, self._client.dropped = self._client.dropped, 0
-        return dropped
-
     async def subscribe(self, *filters: str, qos: int = 1) -> None:
         await self._client.subscribe([(topic, qos) for topic in filters])
 
+    def subscribe_nowait(self, *filters: str, qos: int = 1) -> None:
+        """For when the answer may be stuck behind a backlog. It precedes what is published next."""
+        self._paho.subscribe([(topic, qos) for topic in filters])
+
     def ask_retained(self, topic: str) -> None:
-        """Subscribe at QoS 0 without waiting, which makes the broker send what it has retained."""
-        self._client.paho.subscribe(topic)
+        """Subscribing, even again, makes the broker send what it has retained."""
+        self.subscribe_nowait(topic, qos=0)
 
     async def receive(self, timeout: float) -> list[Message]:
         """Wait up to `timeout` seconds for a message, then take all that have come, if any."""
@@ -126,20 +143,13 @@ class Session:
                 await self._stirring()
             finally:
                 timer.cancel()
-        # The event loop reads one packet a turn; reading on here is several times cheaper.
-        packets = -1
-        while (
-            packets != client.packets
-            and len(client.inbox) < _BATCH_MESSAGES
-            and client.inbox_bytes < _BATCH_BYTES
-        ):
-            packets = client.packets
-            client.paho.loop_read()
         if self._packets != client.packets:
             self._packets, self.heard_at = client.packets, time.monotonic()
         if not client.inbox:
             self._check()
         batch, client.inbox, client.inbox_bytes = client.inbox, [], 0
+        if client.paused:
+            client.resume()
         return batch
 
     def interrupt(self) -> None:
@@ -147,30 +157,40 @@ class Session:
         self._client.stirred.set()
 
     async def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        """Queue a message at QoS 1. Waits only while the broker is far behind."""
-        if self._client.unconfirmed >= _UNCONFIRMED:
-            await self.flush(_UNCONFIRMED // 2)
+        """Queue a message at QoS 1. Waits only while the socket is far behind.
+
+        It isn't kept for its confirmation, which may be stuck behind a backlog: a connection is
+        never resumed, and callers send again what matters.
+        """
+        if len(self._paho._out_packet) >= _UNWRITTEN:
+            self._client.blocked = True
+            await self._until(lambda: not self._paho.want_write(), _TIMEOUT)
+            self._client.blocked = False
         self._check()
         self._client.unconfirmed += 1
-        self._client.paho.publish(topic, payload, 1, retain)
+        self._paho._send_publish(self._paho._mid_generate(), topic.encode(), payload, 1, retain)
 
-    def acknowledge(self, ids: Iterable[int]) -> None:
+    def acknowledge(self, ids: list[int]) -> None:
         """Acknowledgements go behind what was published before, so the broker takes that first."""
-        for message_id in ids:
-            self._client.paho.ack(message_id, 1)
+        if ids:  # in one write: one each would cost both ends as much as the messages did
+            packets = b"".join([_PUBACK(0x40, 2, message_id) for message_id in ids])
+            self._paho._packet_queue(0x40, packets, 0, 1)
 
     def send(self) -> None:
         """Write what is queued now, without waiting for the event loop's next turn."""
         self._client.write()
 
-    async def flush(self, leave: int = 0) -> None:
-        """Wait until the broker has confirmed all but `leave` of our messages."""
+    async def flush(self, timeout: float = _TIMEOUT) -> None:
+        """Wait until the broker has confirmed all our messages."""
+        await self._until(lambda: self._client.unconfirmed <= 0, timeout)
+
+    async def _until(self, done: Callable[[], bool], timeout: float) -> None:
         try:
-            async with asyncio.timeout(_TIMEOUT):
-                while self._client.unconfirmed > leave:
+            async with asyncio.timeout(timeout):
+                while not done():
                     await self._stirring()
         except TimeoutError:
-            raise Disconnected("the broker stopped confirming messages") from None
+            raise Disconnected("the broker stopped taking messages") from None
 
     async def _stirring(self) -> None:
         self._check()
@@ -202,7 +222,6 @@ async def connect(
         will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
         keepalive=KEEPALIVE,
         timeout=_TIMEOUT,
-        max_inflight_messages=0,
         # Without this, each round trip at QoS 1 stalls for some 40 ms.
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
     )

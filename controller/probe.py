@@ -34,6 +34,7 @@ class Prober:
     def __init__(self, daemon: str, started: float) -> None:
         self._daemon, self._started = daemon, started
         self.draining = True
+        self.losses = 0
         self.due = self._echoed_at = -math.inf
         self._sent = self._echoed = self._marker = self._knock = 0
         self._awaits_knock = self._ever_echoed = False
@@ -74,4 +75,5 @@ class Prober:
         lost, self._awaits_knock = self._awaits_knock or number > self._echoed + 1, False
         self._echoed, self._echoed_at, self._ever_echoed = number, now, True
         self.draining &= number < self._marker
+        self.losses += lost
         return News.LOSS if lost else News.NONE

@@ -31,13 +31,13 @@ class Watch:
         self._deaf = self._swallowed = False
         prober.connected(session.resumed)
 
-    async def subscribe(self) -> None:
+    def subscribe(self) -> None:
         """Retained presence messages follow, so what comes next is taken as a backlog."""
         presence = {topic.filter for topic in self._hub.profiles.presence}
         filters = {self._topics.events("+"), self._topics.control("+"), *presence}
         if self._topics.shadow:
             filters.add(self._probe_topic)
-        await self.session.subscribe(*sorted(filters))
+        self.session.subscribe_nowait(*sorted(filters))
         self._prober.drain()
 
     def trouble(self) -> str | None:

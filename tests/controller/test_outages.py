@@ -90,3 +90,19 @@ def test_a_silent_broker_is_given_up_and_no_event_is_lost(daemon, wire, mosquitt
     until(lambda: daemon.ready() and daemon.metric("users") == 2)
     assert {json.loads(payload)["seq"] for payload in wire.on("links/a/channels")} == {1}
     until(lambda: wire.on("status")[-1] == b"online")
+
+
+def test_an_overload_waits_at_the_broker_and_loses_nothing(tmp_path):
+    with (
+        Mosquitto(tmp_path, "max_inflight_messages 0") as broker,
+        Wire(broker.start().port, "headend/links/a/replies/last") as wire,
+        Daemon(tmp_path, broker.url, {"*": example_link()}) as daemon,
+    ):
+        daemon.start()
+        daemon.signal(signal.SIGSTOP)
+        for batch in range(70):  # more answers than MQTT has message ids
+            wire.send("a", [event("arrival", f"{batch}-{user}") for user in range(1000)])
+        wire.send("a", event("arrival", "last", reply_to="last"))
+        daemon.signal(signal.SIGCONT)
+        until(lambda: wire.heard, 60)
+        assert (daemon.metric("events_total"), daemon.metric("denied_total")) == (70_001, 69_991)
