@@ -17,7 +17,7 @@ from controller.logs import Complaints
 from controller.messages import Update, encode
 from controller.probe import Prober
 from controller.profiles import Profiles
-from controller.saved import new_id
+from controller.saved import Receipt, new_id
 from controller.store import Store
 from controller.survey import survey
 from controller.watch import Watch
@@ -118,7 +118,7 @@ class Daemon:
         for update in updates:
             _log_update(update)
 
-    def _decide_and_commit(self, receipts: list[int], hurried: bool) -> None:
+    def _decide_and_commit(self, receipts: list[Receipt], hurried: bool) -> None:
         hub, store, now = self.hub, self.store, self.clock.now()
         hub.decide(now, time.time(), hurried)
         since = time.monotonic() - self._committed_at

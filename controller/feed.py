@@ -21,6 +21,7 @@ from controller.messages import (
     encode,
     read_events,
 )
+from controller.saved import Receipt
 from controller.topics import PROBE_LINK, is_level
 
 REASONS = (
@@ -32,7 +33,7 @@ _PRESENCE = {b"online": True, b"offline": False, b"": False}
 
 class Feed:
     def __init__(
-        self, hub: Hub, receipts: deque[int], complain: Callable[[str, str, str], None]
+        self, hub: Hub, receipts: deque[Receipt], complain: Callable[[str, str, str], None]
     ) -> None:
         """`complain` is told the reason, the topic and the detail of each refusal."""
         self.hub, self.receipts, self._complain = hub, receipts, complain
@@ -43,12 +44,13 @@ class Feed:
         self._now = self._ts = 0.0
         self._live = True
 
-    def apply(self, batch: list[Message], now: float, ts: float, live: bool) -> list[int]:
+    def apply(self, batch: list[Message], now: float, ts: float, live: bool) -> list[Receipt]:
         """Returns the batch's receipts. Only `live` arrivals inform the load estimate."""
         self._now, self._ts, self._live = now, ts, live
         topics = self.hub.profiles.config.topics
-        applied = set(self.receipts) if any(message.resent for message in batch) else set()
-        receipts = []
+        known = self.receipts if any(message.resent for message in batch) else ()
+        applied = dict((one, b"") if isinstance(one, int) else one for one in known)
+        receipts: list[Receipt] = []
         for message in batch:
             receipt = message.id << 32 | crc32(message.payload, crc32(message.topic.encode()))
             repeat = message.resent and receipt in applied
@@ -66,10 +68,13 @@ class Feed:
                 pass
             elif message.retained:
                 self.refuse("retained", message.topic, "publish without the retain flag")
-            elif kind == "events":
-                (self._answer_again if repeat else self._events)(name, message)
-            elif not repeat:
-                self._control(name, message)
+            elif kind == "control":
+                if not repeat:
+                    self._control(name, message)
+            elif repeat:
+                self._answer_again(name, message, int.from_bytes(applied[receipt]))
+            elif (refused := self._events(name, message)) and message.id:
+                receipts[-1] = receipt, refused.to_bytes(refused.bit_length() // 8 + 1)
         self.receipts.extend(receipts)
         return receipts
 
@@ -77,16 +82,17 @@ class Feed:
         self.invalid[reason] += count
         self._complain(reason, topic, detail)
 
-    def _events(self, name: str, message: Message) -> None:
+    def _events(self, name: str, message: Message) -> int:
+        """Returns a number with a bit set for each event that was refused."""
         events, errors = read_events(message.payload)
         for error in errors:
             self._unreadable(message, error)
         if not events or not (link := self._link(name, message, len(events))):
-            return
+            return 0
         now, present = self._now, link.roster.present
-        before, room = len(present), self._room(link)
+        before, room, refused = len(present), self._room(link), 0
         self.events += len(events)
-        for event in events:
+        for index, event in enumerate(events):
             if isinstance(event, Departure):
                 link.roster.leave(event.user, event.conn, now)
             elif isinstance(event, Snapshot):
@@ -96,20 +102,23 @@ class Feed:
                     link.snapshot(event.users, now)
             elif len(present) >= room and event.user not in present:
                 self._overflow(link, message)
+                refused |= 1 << index
             elif isinstance(event, Arrival):
                 admitted = link.arrive(event.user, event.conn, now, self._live)
                 if event.reply_to or not admitted:
+                    refused |= (not admitted) << index
                     self._answer(name, event, admitted)
             else:
                 link.heartbeat(event.user, event.conn, now)
         self.hub.users += len(present) - before
+        return refused
 
-    def _answer_again(self, name: str, message: Message) -> None:
+    def _answer_again(self, name: str, message: Message, refused: int) -> None:
         """The message was applied before a crash or a cut, but its answers may not have left."""
-        if link := self.hub.links.get(name):
-            for event in read_events(message.payload)[0]:
+        if name in self.hub.links:
+            for index, event in enumerate(read_events(message.payload)[0]):
                 if isinstance(event, Arrival):
-                    self._answer(name, event, not link.roster.was_refused(event.user))
+                    self._answer(name, event, not refused >> index & 1)
 
     def _control(self, name: str, message: Message) -> None:
         try:

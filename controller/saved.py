@@ -10,6 +10,9 @@ from controller import limits
 from controller.link import State
 from controller.roster import Entries, Roster
 
+Receipt = int | tuple[int, bytes]
+"""Names a message. If any of its events were refused, the bytes have a bit set for each."""
+
 
 def new_id() -> str:
     return secrets.token_hex(6)
@@ -37,7 +40,7 @@ class Record(Struct, array_like=True, gc=False):
 class Entry(Struct, gc=False):
     header: Header
     records: list[Record]
-    receipts: list[int]
+    receipts: list[Receipt]
     """The messages that this batch applied, so that they are known if the broker resends them."""
 
 
@@ -46,7 +49,7 @@ class Saved:
     header: Header = field(default_factory=lambda: Header(new_id(), new_id()))
     links: dict[str, tuple[State, Roster]] = field(default_factory=dict)
     retired: dict[str, State] = field(default_factory=dict)
-    receipts: deque[int] = field(default_factory=lambda: deque(maxlen=limits.RECEIPTS))
+    receipts: deque[Receipt] = field(default_factory=lambda: deque(maxlen=limits.RECEIPTS))
 
     def seqs(self) -> dict[str, int]:
         states = *self.retired.values(), *(state for state, _ in self.links.values())
