@@ -68,6 +68,7 @@ class Tally(Struct, gc=False):
     switches: int = 0
     arrivals: int = 0
     denied: int = 0
+    denied_at: float = -math.inf
     expired: int = 0
     corrected: int = 0
     """Users whom a snapshot or a heartbeat showed us to be wrong about."""
@@ -132,8 +133,9 @@ class Link:
         if user not in present:
             self._count_arrival(now, live)
             if len(present) >= self.state.k_max or len(present) >= self.profile.rules.k_max:
-                self.roster.refuse(user, now)
+                self.roster.leave(user, None, now)
                 self.tally.denied += 1
+                self.tally.denied_at = now
                 return False
         self.roster.hear(user, conn, now)
         return True

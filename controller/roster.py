@@ -9,19 +9,15 @@ LATE = 300.0
 """For this many seconds after a departure or a refusal, a heartbeat is taken to be a late one."""
 
 
-class Stay(Struct, tag=1, array_like=True, gc=False):
+class Stay(Struct, array_like=True, gc=False):
     since: float
     heard: float
     """Infinite for a user from a presence topic, who never expires."""
     conn: str | None = None
 
 
-class Absence(Struct, tag=2, array_like=True, gc=False):
-    since: float
-    refused: bool
-
-
-Entries = dict[str, Stay | Absence | None]
+Entries = dict[str, Stay | float | None]
+"""For each user: their stay, or when they left or were refused, or None if they are forgotten."""
 
 
 class Roster:
@@ -31,42 +27,34 @@ class Roster:
 
     def __init__(self) -> None:
         self.present: dict[str, Stay] = {}
-        self.absent: dict[str, Absence] = {}
-        self.changed: set[str] = set()
-        """The users whose entries the store has yet to see."""
+        self.absent: dict[str, float] = {}
+        self.changed: Entries = {}
+        """What the store has yet to see."""
 
     def hear(self, user: str, conn: str | None, now: float, lasting: bool = False) -> None:
         """Count a user, or note that they are still here."""
         stay = self.present.get(user)
         if stay is None:
-            self.present[user] = Stay(now, math.inf if lasting else now, conn)
+            stay = self.present[user] = Stay(now, math.inf if lasting else now, conn)
             self.absent.pop(user, None)
         else:
             stay.heard = math.inf if lasting else max(stay.heard, now)
             stay.conn = conn or stay.conn
-        self.changed.add(user)
+        self.changed[user] = stay
 
     def leave(self, user: str, conn: str | None, now: float) -> None:
+        """Note that a user has gone, or was refused."""
         stay = self.present.get(user)
         if stay is None:
-            self.absent[user] = Absence(now, self.was_refused(user))
+            self.absent.pop(user, None)  # so that the newest are last
         elif conn and stay.conn and conn != stay.conn:
             return  # the end of an older connection
         else:
             del self.present[user]
-            self.absent[user] = Absence(now, False)
-        self.changed.add(user)
-
-    def refuse(self, user: str, now: float) -> None:
-        self.absent.pop(user, None)  # so that the newest are last
-        self.absent[user] = Absence(now, True)
-        self.changed.add(user)
-
-    def was_refused(self, user: str) -> bool:
-        return user in self.absent and self.absent[user].refused
+        self.changed[user] = self.absent[user] = now
 
     def just_left(self, user: str, now: float) -> bool:
-        return user in self.absent and now - self.absent[user].since < LATE
+        return now - self.absent.get(user, -math.inf) < LATE
 
     def replace(self, users: list[str], now: float) -> None:
         for user in self.present.keys() - users:
@@ -79,7 +67,7 @@ class Roster:
         silent = [user for user, stay in self.present.items() if stay.heard <= silent_since]
         for user in silent:
             del self.present[user]
-        self.changed.update(silent)
+        self.changed.update(dict.fromkeys(silent))
         return len(silent)
 
     def doubt(self, now: float) -> None:
@@ -87,15 +75,12 @@ class Roster:
         for user, stay in self.present.items():
             if stay.heard > now:
                 stay.heard = now
-                self.changed.add(user)
+                self.changed[user] = stay
 
     def take_changes(self, whole: bool) -> Entries:
         """The entries that changed since the last call, or all of them."""
-        present, absent = self.present, self.absent
-        users = [*absent, *present] if whole else self.changed
-        entries = {user: present.get(user) or absent.get(user) for user in users}
-        self.changed.clear()
-        return entries
+        changed, self.changed = self.changed, {}
+        return {**self.absent, **self.present} if whole else changed
 
     def apply(self, entries: Entries) -> None:
         for user, entry in entries.items():
@@ -103,7 +88,7 @@ class Roster:
             self.absent.pop(user, None)
             if isinstance(entry, Stay):
                 self.present[user] = entry
-            elif entry:
+            elif entry is not None:
                 self.absent[user] = entry
 
     def trim(self, limit: int) -> None:

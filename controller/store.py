@@ -1,7 +1,7 @@
 """The state on disk: a journal in SQLite, with one row for each batch.
 
 A row for each user would dirty a page for each event. Appending costs the same however many links
-there are. Once the journal has doubled, each batch also carries a few links whole, and when all of
+there are. Once the journal has trebled, each batch also carries a few links whole, and when all of
 them have been carried, the rows before are deleted.
 """
 
@@ -18,7 +18,7 @@ import msgspec
 import structlog
 
 from controller.hub import Hub
-from controller.saved import Entry, Saved
+from controller.saved import Entry, Receipt, Saved
 from policies.errors import InputError
 
 VERSION = 1
@@ -84,7 +84,7 @@ class Store:
     def has_rows(self) -> bool:
         return self._bytes > 0
 
-    def commit(self, hub: Hub, receipts: list[int], all_receipts: Iterable[int]) -> bool:
+    def commit(self, hub: Hub, receipts: list[Receipt], all_receipts: Iterable[Receipt]) -> bool:
         """Make the batch durable. Returns False, and sets `failing`, if the disk won't have it."""
         records = hub.take_unsaved()
         starting = self.failing or (
@@ -92,14 +92,11 @@ class Store:
         )
         if starting:
             self._to_carry, receipts = [*hub.retired, *hub.links], list(all_receipts)
-            self._whole_bytes = 0
         carrying = starting or bool(self._to_carry)
         count = len(self._to_carry) if self.failing else 4 + len(records) // 8
         carried = hub.records(self._to_carry[:count], whole=True)
         del self._to_carry[:count]
         body = _encode(Entry(hub.header, records + carried, receipts))
-        if carried:
-            self._whole_bytes += len(_encode(carried))
         try:
             with self._open() as db:
                 insert = "INSERT INTO journal (crc, entry) VALUES (?, ?)"
@@ -121,6 +118,8 @@ class Store:
         if self.failing:
             log.warning("state is being saved again", file=str(self.path))
         self._bytes, self.failing = self._bytes + len(body), False
+        if carrying:
+            self._whole_bytes = self._bytes
         return True
 
     def close(self) -> None:

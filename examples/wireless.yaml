@@ -12,3 +12,4 @@ links:
     updates_per_hour: 50
     bucket: 10
     policy: wireless.npz
+    expire_after: 10 min  # devices fade out without a departure, so the feed must send heartbeats

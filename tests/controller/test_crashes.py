@@ -149,3 +149,39 @@ def test_a_second_daemon_is_turned_away(daemon, wire, headend, mosquitto, tmp_pa
     assert "running on the prefix" in headend("run", other.config, status=2).stderr
     assert (len(wire.updates("a")), set(wire.on("status"))) == (1, {b"online"})
     assert daemon.ready()
+
+
+SKEWED = """
+import sys, time
+from pathlib import Path
+from headend.cli import main
+real, offset = time.time, Path(sys.argv.pop(1))
+time.time = lambda: real() + (2 * 86400 if offset.exists() else -2 * 86400)
+main()
+"""
+
+
+def test_the_wall_clock_stepping_leaves_the_bucket_alone(daemon, wire, tmp_path):
+    ahead, began = tmp_path / "ahead", time.monotonic()
+    daemon.command[1:3] = ["-c", SKEWED, str(ahead)]
+    first = steer_down(daemon, wire)
+    ahead.touch()
+    wire.send("a", snapshot(range(7)))
+    until(lambda: wire.channels("a") >= 7)
+    assert wire.updates("a")[-1]["ts"] - first["ts"] == pytest.approx(4 * 86400, abs=60)
+    daemon.kill()
+    ahead.unlink()
+    daemon.start()
+    assert 8 <= daemon.metric("tokens") <= 8 + (time.monotonic() - began) / 72
+    assert daemon.metric("users") == 7
+
+
+def test_of_two_daemons_that_meet_the_older_stays_and_counts_the_budget_spent(daemon, wire):
+    before = steer_down(daemon, wire)
+    probe = {"event": "probe", "daemon": "other", "number": 1}
+    wire.send("_probe", probe | {"started": time.time()})
+    until(lambda: wire.channels("a") == 10)
+    assert wire.updates("a")[-1]["epoch"] != before["epoch"]
+    assert daemon.metric("tokens") < 0.5
+    wire.send("_probe", probe | {"started": 0})
+    assert daemon.popen.wait(20) == 2
