@@ -29,11 +29,12 @@ def hops_per_second(scenario, algorithm, repeats=7):
 
 def command(title, *words):
     """The peak is that of all commands so far, so run them from small to large."""
-    began = time.perf_counter()
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     line = [sys.executable, "-m", "headend", "route", *map(str, words)]
     subprocess.run(line, check=True, capture_output=True)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-    print(f"{title}: {time.perf_counter() - began:.1f} s, at most {peak:.0f} MB")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    print(f"{title}: {seconds:.1f} s of CPU, at most {after.ru_maxrss / 1024:.0f} MB")
 
 
 def main():

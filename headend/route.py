@@ -64,7 +64,7 @@ def route(
     seed: Seed = 0,
     queue_limit: Annotated[int, _option("N", "A node drops packets beyond this many.")] = 1000,
     learning_rate: Annotated[
-        float | None, _option("ETA", "[default: 0.7; for pq, cq and cdrq, 1]")
+        float | None, _option("ETA", "[default: 0.7 for q and full-echo, 0.8 for drq, else 1]")
     ] = None,
     start: Annotated[Start, typer.Option(help="What learners' estimates start from.")] = Start.HOPS,
     wait: Annotated[Wait, typer.Option(help="Whose queue a hop is charged with.")] = Wait.RECEIVER,

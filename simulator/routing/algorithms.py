@@ -31,7 +31,7 @@ ALGORITHMS = {
     "full-echo": Algorithm(0.7, echo=True),
     "pq": Algorithm(1.0, predictive=True),
     "cq": Algorithm(1.0, confident=True),
-    "drq": Algorithm(0.7, backward=True),
+    "drq": Algorithm(0.8, backward=True),
     "cdrq": Algorithm(1.0, backward=True, confident=True),
 }
 

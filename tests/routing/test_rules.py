@@ -38,7 +38,7 @@ def test_only_full_echo_learns_about_the_arc_not_taken():
 def test_drq_learns_the_way_back():
     tables = new_tables(LINE, ALGORITHMS["drq"])
     rules.backward(tables, ALGORITHMS["drq"], LENGTHS, A, BC, 0)
-    assert tables.estimate[A, CB] == pytest.approx(2 + 0.7 * 10)
+    assert tables.estimate[A, CB] == pytest.approx(2 + 0.8 * 10)
 
 
 def test_cq_weighs_its_own_faded_confidence_against_the_neighbours():
