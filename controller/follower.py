@@ -20,24 +20,30 @@ class Follower:
         self.grace, self.poll = grace, min(max(grace / 2, 0.1), _LONGEST_POLL)
         self.trusted_until = now + grace
         self._newest: Update | None = None
+        self._online_until = -math.inf
+        self._caught_up = False
+        """An update has come on this connection, so the newest is not one left from the last."""
 
     def hear_update(self, update: Update, retained: bool, now: float) -> None:
-        newest = self._newest
+        newest, self._caught_up = self._newest, True
+        self.trusted_until = max(self.trusted_until, self._online_until)
         if newest is None or update.epoch != newest.epoch or update.seq > newest.seq:
             self._newest = update
             if not retained:  # a sign of life, which comes before `online` does
                 self.trusted_until = max(self.trusted_until, now + self.grace)
 
     def hear_status(self, online: bool, retained: bool, now: float) -> None:
-        if online:
-            self.trusted_until = now + self.poll + self.grace
-        elif retained and self._newest is None:
-            self.trusted_until = now  # it left before we came, perhaps long before
-        else:
-            self.lose_touch(now)
+        self._online_until = now + self.poll + self.grace if online else -math.inf
+        if not online:
+            # If it left before we came, that may have been long before.
+            grace = 0.0 if retained and self._newest is None else self.grace
+            self.trusted_until = min(self.trusted_until, now + grace)
+        elif self._caught_up:
+            self.trusted_until = self._online_until
 
     def lose_touch(self, now: float) -> None:
-        self.trusted_until = min(self.trusted_until, now + self.grace)
+        self.hear_status(False, False, now)
+        self._caught_up = False
 
     def wanted(self, now: float) -> Update | None:
         update = self._newest
