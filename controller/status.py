@@ -100,7 +100,8 @@ def _summary(link: Link, now: float) -> dict[str, object]:
 
 def _condition(link: Link, now: float) -> str:
     state, users = link.state, len(link.roster.present)
-    if users >= state.k_max:
+    # A link that is turning users away dips below k_max at each departure.
+    if users >= state.k_max or now - link.tally.denied_at < link.profile.rules.holding:
         return "overfull" if users > state.k_max else "full"
     if now < state.warm_at:
         return "warmup"

@@ -30,16 +30,18 @@ export class Chart {
     const end = points.at(-1).ts;
     const span = Math.max(end - points[0].ts, 5);
     const most = Math.max(...points.map((point) => Math.max(point.users, point.channels)));
-    const step = roundUp(most / 5, [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000]);
+    const least = Math.min(...points.map((point) => Math.min(point.users, point.channels)));
+    const step = roundUp((most - least) / 5, [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]);
+    const base = step * Math.max(Math.ceil(least / step) - 1, 0);
     const top = step * (Math.floor(most / step) + 1);
     const x = (ts) => right - ((end - ts) / span) * (right - MARGIN.left);
-    const y = (count) => bottom - (count / top) * (bottom - MARGIN.top);
+    const y = (count) => bottom - ((count - base) / (top - base)) * (bottom - MARGIN.top);
     const steps = (key) =>
       `M${x(points[0].ts)} ${y(points[0][key])}` +
       points.map((point) => `H${x(point.ts)}V${y(point[key])}`).join("");
 
     const parts = [];
-    for (let count = 0; count <= top; count += step) {
+    for (let count = base; count <= top; count += step) {
       parts.push(
         shape("line", { x1: MARGIN.left, x2: right, y1: y(count), y2: y(count) }),
         shape("text", { x: MARGIN.left - 6, y: y(count) + 4, "text-anchor": "end" }, count),
@@ -52,9 +54,10 @@ export class Chart {
       const place = { x: x(end - ago), y: bottom + 15, "text-anchor": ago ? "middle" : "end" };
       parts.push(shape("text", place, ago ? `−${ago / size} ${unit}` : "now"));
     }
+    const under = (key) => `${steps(key)}V${bottom}H${x(points[0].ts)}Z`;
     svg.replaceChildren(
       ...parts,
-      shape("path", { class: "users area", d: `${steps("users")}V${bottom}H${x(points[0].ts)}Z` }),
+      shape("path", { class: "channels idle", d: under("channels") + under("users") }),
       shape("path", { class: "users", d: steps("users") }),
       shape("path", { class: "channels", d: steps("channels") }),
     );

@@ -6,7 +6,7 @@ const PAGE = 100;
 const REASONS = {
   growth: "making room for more users",
   slack: "giving idle channels back",
-  "last-token": "users need room, and the last token buys only the most channels",
+  "last-token": "the last token buys the most channels",
   warmup: "the users are not known yet",
   pin: "an operator set a floor",
   reload: "the link's rates were changed",
@@ -14,7 +14,7 @@ const REASONS = {
 };
 const MEANINGS = {
   overfull: (link) => `More users than the ${link.k_max} that fit.`,
-  full: () => "Every channel is taken, so arrivals are refused.",
+  full: () => "Every channel is taken, or an arrival was refused within the last mean stay.",
   starved: () => "Some channels are idle, and there is no token to spare for removing them.",
   warmup: (link) =>
     `Held at ${link.k_max} channels until a snapshot comes, or for ${duration(link.warmup_seconds)}.`,
@@ -75,8 +75,8 @@ function showLink(row, link) {
 
 function showDecision(row, { ts, seq, users, channels, tokens: left, reason }) {
   const time = new Date(1000 * ts).toLocaleTimeString("en-GB");
-  const why = reason in REASONS ? `${reason}: ${REASONS[reason]}` : reason;
-  [time, seq, users, channels, tokens(left), why].forEach((text, i) => write(row.cells[i], text));
+  const texts = [time, seq, users, channels, tokens(left), reason, REASONS[reason] ?? ""];
+  texts.forEach((text, index) => write(row.cells[index], text));
 }
 
 function showTrouble(text, stale) {
@@ -135,14 +135,16 @@ function showDetail(link) {
   chart.add(link);
 
   const { updates_per_hour: updates, budget_per_hour: budget, bucket, levels, efficiency } = link;
-  const recent = `${number(link.recent_updates)} in the last ${duration(link.recent_seconds)}`;
+  const allowed = Math.floor(bucket + (budget * link.recent_seconds) / 3600);
+  const pace = `${number(updates)} an hour, budget ${number(budget)}`;
   const load = `load ${number(link.load_erlangs)} erlangs`;
   const oldest = link.oldest_user_seconds === null ? "–" : duration(link.oldest_user_seconds);
-  tile("tokens", `${tokens(link.tokens)} of ${bucket}`, "an update costs one", link.tokens / bucket);
-  tile("updates", `${number(updates)} of ${number(budget)}`, recent, updates / budget);
-  tile("level", `${link.level} of 0–${levels - 1}`, load, (link.level + 1) / levels);
+  tile("tokens", `${tokens(link.tokens)} of ${bucket}`, "one buys an update", link.tokens / bucket);
+  write($("updates").firstChild, `Updates in ${duration(link.recent_seconds)}`);
+  tile("updates", `${link.recent_updates} of ${allowed}`, pace, link.recent_updates / allowed);
+  tile("level", `${link.level} (0 to ${levels - 1})`, load, (link.level + 1) / levels);
   tile("efficiency", percent(efficiency), "since the daemon began", efficiency ?? 0);
-  tile("oldest", oldest, `${count(link.arrivals, "arrival")}, ${number(link.denied)} refused`);
+  tile("oldest", oldest, `${count(link.arrivals, "arrival")}, ${number(link.denied)}\u00a0refused`);
   fill($("decisions"), link.decisions, showDecision);
 }
 
