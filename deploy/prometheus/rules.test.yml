@@ -138,14 +138,21 @@ tests:
           - exp_labels: {link: ghosts, severity: warning}
             exp_annotations: {summary: ghosts may be counting users who have left.}
 
-  - name: bad input that goes on, and a bad reload
+  - name: bad input that goes on, lost events, and a bad reload
     interval: 1m
     input_series:
       - {series: 'headend_invalid_events_total{reason="malformed"}', values: 0+1x30}
       - {series: 'headend_invalid_events_total{reason="retained"}', values: 0x24 1x6}
       - {series: 'headend_config_reload_ok{instance="bad"}', values: 1x28 0 0}
       - {series: 'headend_config_reload_ok{instance="good"}', values: 1x30}
+      - {series: 'headend_broker_losses_total{instance="lately"}', values: 0x25 1x4}
+      - {series: 'headend_broker_losses_total{instance="long-ago"}', values: 0 1x29}
     alert_rule_test:
+      - eval_time: 30m
+        alertname: HeadendBrokerDropped
+        exp_alerts:
+          - exp_labels: {instance: lately, severity: warning}
+            exp_annotations: {summary: "The broker dropped events, so every link is warming up again."}
       - eval_time: 30m
         alertname: HeadendInvalidEvents
         exp_alerts:

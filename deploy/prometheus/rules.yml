@@ -78,6 +78,12 @@ groups:
         annotations:
           summary: "{{ $labels.link }} may be counting users who have left."
 
+      - alert: HeadendBrokerDropped
+        expr: increase(headend_broker_losses_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The broker dropped events, so every link is warming up again.
+
       - alert: HeadendInvalidEvents
         expr: increase(headend_invalid_events_total[10m]) > 0
         for: 15m
