@@ -62,10 +62,10 @@ def test_the_measured_rate_follows_the_published_one(namespaces, tmp_path, mosqu
         until(lambda: "connected" in sink.log.read_text())
 
         def obeys(users):
-            seq = wire.updates("x")[-1]["seq"] + 1
+            seq = len(until(lambda: wire.updates("x")))
             wire.send("x", snapshot(users))
+            published = until(lambda: wire.updates("x")[seq:])[0]["rate_bps"]
             until(lambda: f'"seq": {seq},' in follower.log.read_text())
-            published = wire.updates("x")[-1]["rate_bps"]
             # TCP may take a moment to find a new rate, so a few spans are allowed.
             for _ in range(6):
                 measured = received_rate(sink)
