@@ -13,11 +13,13 @@ import numpy as np
 
 from benchmarks.markdown import print_markdown
 from policies.geometry import Terms
+from policies.learning.settings import Settings
 from policies.model import Model, best_gain
 from policies.policy import Estimator
 from policies.solver import table_gain
 from policies.training import spaced_loads, train_exact
 from simulator.charts import chart
+from simulator.learning import retrain
 from simulator.scoring.contest import score_rival
 from simulator.scoring.score import simulate
 from simulator.traffic import DAY, Generated
@@ -121,6 +123,27 @@ def steady_tables():
     rows = [(b, *pair(printed, SVC[LARGE], steady(LARGE, b))) for b, printed in TABLE_4_4.items()]
     print_markdown("Table 4.4: 100 channels", ("budget", *PAIR), rows)
     heuristics("Table 4.5: heuristics, 100 channels", LARGE, TABLE_4_5)
+
+
+def learners():
+    """Gosavi's algorithm with default settings: one seed at every budget, and five at three."""
+    for link, repeated in ((SMALL, (10, 50, 110)), (LARGE, (100, 500, 2000))):
+        rows, offered = [], traffic(LOADS[link])
+        for budget in TABULAR if link == SMALL else TABLE_4_4:
+            printed = (TABULAR, APPROXIMATED) if link == SMALL else (TABLE_4_4,)
+            best = max(table[budget][1] for table in printed) / SVC[link]
+            runs = [
+                retrain(exact(link, budget, LOADS[link]), offered, Settings("gosavi", seed=seed))
+                for seed in range(5 if budget in repeated else 1)
+            ]
+            ends = sorted(
+                {f"{pick(run.score.efficiency for run in runs):.4f}" for pick in (min, max)}
+            )
+            rows.append(
+                (budget, f"{best:.4f}", " to ".join(ends), f"{runs[0].exact.efficiency:.4f}")
+            )
+        title = f"Gosavi's algorithm, {link[1]} channels"
+        print_markdown(title, ("budget", "thesis's best", "learned", "exact"), rows)
 
 
 def stepped_day():
@@ -250,6 +273,7 @@ def main():
     folder = parser.parse_args().charts
     rivals = against_rivals()
     steady_tables()
+    learners()
     stepped_day()
     switching = [
         ("Two peaks a day", "levels", level_counts()),

@@ -41,7 +41,7 @@ class LearningOptions(Group):
     epsilon: Annotated[float | None, _option("how much, at first", Settings.epsilon)] = None
     values: Annotated[Form | None, _option("how values are kept", "by the problem's size")] = None
     rehearsals: Annotated[
-        int | None, _option("other states taught at each step", Settings.rehearsals, min=0, max=100)
+        int | None, _option("other states taught at each step", "1, or 4 on a log", min=0, max=100)
     ] = None
 
     def choose(self, method: Method, seed: int, **own: int | None) -> Planner | Settings:

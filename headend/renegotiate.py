@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from simulator.video.study import Result
 
 MAX_COST, MAX_RATES, MAX_BUFFER = 1_000, 16, 400
+MAX_STATES = 20_000
 _HEADINGS = "cost a slot", "bandwidth efficiency", "lost", "renegotiations a slot"
 
 
@@ -110,6 +111,11 @@ def renegotiate(
             "--line-rate, --delay and --levels describe a video, so they need --trace."
         )
     rates, buffer = rates or (8 if trace else 1), buffer or (100 if trace else 20)
+    levels = levels or (8 if trace else 1)
+    if levels * (buffer + 1) * (rates + 1) > MAX_STATES:
+        raise InputError(
+            f"That makes more than {MAX_STATES:,} states. Lower --levels, --buffer or --rates."
+        )
     span = setup_cost or Costs(0.5, 0.5)
     count = points if span.low < span.high else 1
     costs = [round(span.low + (span.high - span.low) * i / (points - 1), 9) for i in range(count)]
@@ -124,7 +130,7 @@ def renegotiate(
         if trace:
             from simulator.video.ffprobe import read_packets
 
-            source = Video.of(*read_packets(trace), buffer, delay or 1.0, levels or 8, line_rate)
+            source = Video.of(*read_packets(trace), buffer, delay or 1.0, levels, line_rate)
         problems = [Problem(rates, buffer, bandwidth_cost, cost, loss_cost) for cost in costs]
         results = sweep(problems, source, chosen, report)
         constant = best_constant(problems[0], source)
@@ -173,8 +179,9 @@ def _print(method: str, source: "Source", results: "list[Result]", constant: "Sc
     if isinstance(source, Video):
         print(
             f"{format_duration(len(source.slots) * source.slot)} of video at "
-            f"{format_rate(source.mean * source.line_rate)}. A slot is {source.slot * 1000:.3g} ms, "
-            f"a packet {source.line_rate * source.slot / 8:,.0f} bytes, and each step of rate "
+            f"{format_rate(source.mean * source.line_rate)}.\n"
+            f"A slot is {source.slot * 1e3:.3g} ms, "
+            f"a packet {source.line_rate * source.slot / 8:,.0f} bytes, and a step of rate "
             f"{format_rate(source.line_rate / first.problem.rates)}.\n"
         )
     rows = [(f"{method}, setup cost {r.problem.setup_cost:g}", *figures(r.score)) for r in results]

@@ -42,7 +42,11 @@ def train(
     ] = None,
     arrivals: Annotated[
         int | None,
-        typer.Option(parser=amount, metavar="N", help="Learners: for each table.  [default: 5e6]"),
+        typer.Option(
+            parser=amount,
+            metavar="N",
+            help="Learners: how many.  [default: 5e6 a table, or 15e6 from a log]",
+        ),
     ] = None,
     token_states: Annotated[
         int | None,

@@ -6,7 +6,7 @@ The exact policy gives the levels and the estimator. A learner sees nothing else
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import repeat
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,20 +17,23 @@ from numpy.typing import NDArray
 from controller.decision import Rules
 from policies.learning import link
 from policies.learning.bands import learned_bank
+from policies.learning.link_process import planned_table
 from policies.learning.settings import Planner, Settings
 from policies.model import Model
 from policies.parallel import in_parallel
 from policies.policy import Header, Level, Policy
 from policies.progress import Progress, silent
-from policies.table import Bank
+from policies.table import Bank, Table
 from simulator.events import Events, events
 from simulator.scoring.replay import Replay
 from simulator.scoring.score import Score, simulate
 from simulator.traffic import Floats, Generated, Trace, Traffic
 
 ARRIVALS = 5_000_000
+_LOG_ARRIVALS, _LOG_REHEARSALS = 15_000_000, 4
+"""A log's steps are shared among all the levels, so it takes more."""
 _SCORED_ARRIVALS = 1_000_000
-_MAX_PASSES = 1_000
+_MAX_PASSES = 5_000
 _CURVE_POINTS = 9
 
 
@@ -43,7 +46,7 @@ class Training:
     exact: Score
     """The exact policy's score on the same traffic."""
     curve: dict[int, Score]
-    """If it was asked for: the score after each number of arrivals."""
+    """The score after each number of arrivals."""
 
     @property
     def distance(self) -> float:
@@ -66,8 +69,8 @@ class Steps(NamedTuple):
     """Events to learn from. The first is the last of the steps before, or a fresh start."""
 
     time: Floats
-    users: NDArray[np.int32]
-    arrivals: NDArray[np.int32]
+    users: NDArray[np.int64]
+    arrivals: NDArray[np.int64]
     levels: NDArray[np.int64]
     fresh: bool
 
@@ -79,50 +82,56 @@ def retrain(
     curve: bool = False,
     progress: Progress = silent,
 ) -> Training:
-    """Generated traffic teaches each level at its own steady load. A log teaches all at once."""
+    """`curve` also scores the tables as they stood at points along the way."""
     header = exact.header
-    loads = [level.load for level in header.levels]
     if isinstance(method, Settings):
-        header = structs.replace(header, assumed_stay=1.0)
-        total = method.experience or ARRIVALS
-        if isinstance(traffic, Trace):
-            total = min(total, _MAX_PASSES * len(traffic.start))
-            streams = [(_passes(header, traffic), len(loads))]
-        else:
-            streams = [(_steady(header, traffic, load, method.seed), 1) for load in loads]
-        marks = sorted(
-            {total >> halvings for halvings in range(_CURVE_POINTS if curve else 1)} - {0}
-        )
-        banks = in_parallel(
-            lambda stream, part: list(learn(header, method, *stream, marks, part)),
-            streams,
-            progress,
-        )
+        header = structs.replace(header, method=method.rule, assumed_stay=1.0)
+        banks = _learned(header, traffic, method, _CURVE_POINTS if curve else 1, progress)
     else:
-        from policies.learning.link_process import planned_table
+        header = structs.replace(header, method=method)
+        banks = {0: _planned(header, method, progress)}
+    header = structs.replace(header, levels=tuple(Level(level.load) for level in header.levels))
+    test, last = _test_traffic(traffic), max(banks)
+    scores = {mark: simulate(Policy(header, bank), test) for mark, bank in banks.items()}
+    return Training(Policy(header, banks[last]), last, scores[last], simulate(exact, test), scores)
 
-        terms, stay = header.terms, header.assumed_stay
-        models = [Model.of(terms, x * stay, header.holding * stay, header.objective) for x in loads]
-        marks = [0]
-        banks = in_parallel(lambda model, _: [planned_table(model, method)[None]], models, progress)
-    name = method.rule if isinstance(method, Settings) else method
-    header = structs.replace(header, method=name, levels=tuple(map(Level, loads)))
-    policies = [Policy(header, np.concatenate(stage)) for stage in zip(*banks, strict=True)]
-    test = _test_traffic(traffic)
-    scores = {mark: simulate(policy, test) for mark, policy in zip(marks, policies, strict=True)}
-    last = marks[-1]
-    return Training(
-        policies[-1], last, scores[last], simulate(exact, test), scores if curve else {}
+
+def _planned(header: Header, method: Planner, progress: Progress) -> Bank:
+    def table(level: Level, _: Progress) -> Table:
+        load, holding = level.load * header.assumed_stay, header.holding * header.assumed_stay
+        return planned_table(Model.of(header.terms, load, holding, header.objective), method)
+
+    return np.stack(in_parallel(table, header.levels, progress))
+
+
+def _learned(
+    header: Header, traffic: Traffic, settings: Settings, points: int, progress: Progress
+) -> dict[int, Bank]:
+    """Generated traffic teaches each level at its own steady load. A log teaches all at once."""
+    if isinstance(traffic, Trace):
+        total = min(settings.experience or _LOG_ARRIVALS, _MAX_PASSES * len(traffic.start))
+        streams, levels = [_passes(header, traffic)], len(header.levels)
+        if settings.rehearsals is None:
+            settings = replace(settings, rehearsals=_LOG_REHEARSALS)
+    else:
+        total, levels = settings.experience or ARRIVALS, 1
+        streams = [_steady(header, traffic, level.load, settings.seed) for level in header.levels]
+    marks = sorted(total >> halvings for halvings in range(points))
+    parts = in_parallel(
+        lambda stream, part: list(_learn(header, settings, stream, levels, marks, part)),
+        streams,
+        progress,
     )
+    return {mark: np.concatenate(banks) for mark, *banks in zip(marks, *parts, strict=True)}
 
 
-def learn(
+def _learn(
     header: Header,
     settings: Settings,
     stream: Iterator[Steps],
     levels: int,
     marks: list[int],
-    progress: Progress = silent,
+    progress: Progress,
 ) -> Iterator[Bank]:
     """The tables once each of `marks` arrivals has been seen."""
     terms, rng = header.terms, np.random.Generator(np.random.SFC64(settings.seed + 1))
@@ -135,8 +144,9 @@ def learn(
         seen = int(counts[-1]) if len(counts) else seen
         while True:
             last = int(counts.searchsorted(waiting[0])) + 1
-            part = (column[first : last + 1] for column in (steps.time, steps.users, steps.levels))
-            state, first = link.learn_from(known, learner, state, *part, rng), last
+            rows, first = slice(first, last + 1), last
+            part = steps.time[rows], steps.users[rows], steps.levels[rows]
+            state = link.learn_from(known, learner, state, *part, rng)
             if seen < waiting[0]:
                 break
             yield learned_bank(known, learner.values)
@@ -163,18 +173,21 @@ def _passes(header: Header, trace: Trace) -> Iterator[Steps]:
         ]
         chunks.append((chunk, levels))
         level = int(levels[-1])
-    for one_pass in repeat(list(_joined(iter(chunks)))):
-        yield from one_pass
+    return cycle(_joined(iter(chunks)))
 
 
 def _joined(chunks: Iterator[tuple[Events, NDArray[np.int64]]]) -> Iterator[Steps]:
-    before = None
+    none = np.empty(0, np.int64)
+    last = Steps(np.empty(0), none, none, none, True)
     for chunk, levels in chunks:
-        columns = [chunk.time, chunk.users, chunk.arrivals, levels]
-        if before:
-            columns = [np.append(old[-1:], new) for old, new in zip(before, columns, strict=True)]
-        yield Steps(*columns, not before)
-        before = columns
+        last = Steps(
+            np.append(last.time[-1:], chunk.time),
+            np.append(last.users[-1:], chunk.users),
+            np.append(last.arrivals[-1:], chunk.arrivals),
+            np.append(last.levels[-1:], levels),
+            fresh=not len(last.time),
+        )
+        yield last
 
 
 def _test_traffic(traffic: Traffic) -> Traffic:

@@ -17,7 +17,7 @@ def bands(terms: Model | Link, rows: range, worth: Callable[[int], Floats]) -> T
 
     Numbers of users outside `rows` keep the same slack as the nearest one inside.
     """
-    table = np.zeros((terms.k_max + 1, terms.bucket + 1, FIELDS), np.int32)
+    table: Table = np.zeros((terms.k_max + 1, terms.bucket + 1, FIELDS), np.int32)
     for users in rows:
         values = worth(users)
         slack, target = np.arange(values.shape[1]), values[1:-1].argmax(axis=1, keepdims=True)
@@ -26,7 +26,7 @@ def bands(terms: Model | Link, rows: range, worth: Callable[[int], Floats]) -> T
         high = np.where(~keep & (slack > target), slack - 1, slack[-1]).min(axis=1)
         table[users, 2:] = np.column_stack((low, high, target, keep[:, -1]))
     everyone = np.arange(terms.k_max + 1)
-    table = table[everyone.clip(rows[0], rows[-1])]
+    table[:] = table[everyone.clip(rows[0], rows[-1])]
     table[: rows[0], :, KEEP_MAX] = 0
     floors = np.maximum(everyone, terms.k_min)[:, None, None]
     table[..., :KEEP_MAX] = np.minimum(table[..., :KEEP_MAX] + floors, terms.k_max)
@@ -52,5 +52,5 @@ def learned_bank(link: Link, values: Values) -> Bank:
         knots = values.rows.knots[known[level]]
         return bands(link, range(knots[0], knots[-1] + 1), worth)
 
-    tables = np.stack([table(level) for level in levels])
+    tables = np.stack([table(level) for level in levels.tolist()])
     return tables[[np.abs(levels - level).argmin() for level in range(len(known))]]

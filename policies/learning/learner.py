@@ -21,7 +21,8 @@ from policies.learning.values import Place, Values, nearest, nudge, value_at
 PARTS = (exploration, rules, schedules, approximation)
 """What a compiled loop uses through this module."""
 
-STEPS, REWARD, TIME, SCALE, EPSILON = range(5)
+STEPS, SCALE, EPSILON = range(3)
+REWARD, TIME, COUNT = range(3)
 
 _STEP_SPAN = 1_000.0
 _EPSILON_SPAN = 1_000.0
@@ -38,11 +39,13 @@ class Learner(NamedTuple):
     rehearsals: int
     values: Values
     memory: NDArray[np.float64]
-    """The steps so far, the gain's reward and time, a usual error's size, and epsilon."""
+    """The steps so far, a usual error's size, and epsilon."""
+    gains: NDArray[np.float64]
+    """For each level of traffic: the gain's reward and time, and the steps that they are from."""
     actions: Actions
 
     @staticmethod
-    def of(settings: Settings, values: Values, horizon: float) -> "Learner":
+    def of(settings: Settings, values: Values, levels: int, horizon: float) -> "Learner":
         first = settings.step_size or (0.01 if settings.schedule == "constant" else 0.1)
         return Learner(
             RULES.index(settings.rule),
@@ -50,17 +53,27 @@ class Learner(NamedTuple):
             Schedule(SCHEDULES.index(settings.schedule), float(first), _STEP_SPAN),
             EXPLORATIONS.index(settings.exploration),
             Schedule(DCM, float(settings.epsilon), _EPSILON_SPAN),
-            settings.rehearsals,
+            1 if settings.rehearsals is None else settings.rehearsals,
             values,
-            np.array([0.0, 0.0, 1e-9, 0.0, 0.0]),
+            np.zeros(3),
+            np.tile([0.0, 1e-9, 0.0], (levels, 1)),
             np.zeros((4, len(values.columns.knots) + 1)),
         )
 
 
-def teach(learner: Learner, place: Place, reward: float, time: float, best: float) -> float:
+class Step(NamedTuple):
+    """What followed an after-state at this `level`. The state reached is worth `best`."""
+
+    level: int
+    reward: float
+    time: float
+    best: float
+
+
+def teach(learner: Learner, place: Place, step: Step) -> float:
     """Move an after-state's value towards what one step from it showed. Returns the error."""
-    values, gain = learner.values, Gain(learner.memory[REWARD], learner.memory[TIME])
-    target = rules.target(learner.rule, reward, time, best, gain, learner.horizon)
+    values, gain = learner.values, _gain(learner, step.level)
+    target = rules.target(learner.rule, step.reward, step.time, step.best, gain, learner.horizon)
     error = target - value_at(values, place)
     counter = nearest(values, place)
     nudge(values, place, size_at(learner.step_sizes, values.visits[counter]) * error)
@@ -68,28 +81,24 @@ def teach(learner: Learner, place: Place, reward: float, time: float, best: floa
     return error
 
 
-def learn(
-    learner: Learner,
-    place: Place,
-    price: float,
-    greedy: bool,
-    reward: float,
-    time: float,
-    best: float,
-) -> None:
+def learn(learner: Learner, place: Place, step: Step, price: float, greedy: bool) -> None:
     """Teach the after-state that the learner chose, at `price`, and follow the average reward."""
-    memory = learner.memory
-    error = teach(learner, place, reward, time, best)
-    size = size_at(_GAIN_SIZES, memory[STEPS])
+    memory, gains, level = learner.memory, learner.gains, step.level
+    error = teach(learner, place, step)
+    size = size_at(_GAIN_SIZES, gains[level, COUNT])
     if greedy:
-        gain = Gain(memory[REWARD], memory[TIME])
-        memory[REWARD], memory[TIME] = rules.next_gain(
-            learner.rule, gain, reward - price, time, error, size
+        gains[level, REWARD], gains[level, TIME] = rules.next_gain(
+            learner.rule, _gain(learner, level), step.reward - price, step.time, error, size
         )
+        gains[level, COUNT] += 1
     memory[SCALE] += size * (abs(error) - memory[SCALE])
     memory[EPSILON] = size_at(learner.epsilons, memory[STEPS])
     memory[STEPS] += 1
     learner.values.last_visit[nearest(learner.values, place)] = memory[STEPS]
+
+
+def _gain(learner: Learner, level: int) -> Gain:
+    return Gain(learner.gains[level, REWARD], learner.gains[level, TIME])
 
 
 def explores(learner: Learner, draw: float) -> bool:

@@ -20,7 +20,7 @@ from policies.compiled import kernel
 from policies.errors import InputError
 from policies.geometry import Terms
 from policies.learning import learner as learning
-from policies.learning.learner import PARTS, Learner, choose, explores, learn, offer, teach
+from policies.learning.learner import PARTS, Learner, Step, choose, explores, learn, offer, teach
 from policies.learning.settings import Settings
 from policies.learning.values import Place, Values, axis, value_at, value_at_knot, zeros
 from policies.model import Model, reward_rate
@@ -65,7 +65,7 @@ def begin(terms: Terms, objective: str, levels: int, settings: Settings) -> tupl
         )
     link = Link(k_min, k_max, terms.bucket, terms.refill, objective == "channel-time", token_states)
     values = zeros(layers, axis(users), axis(slack))
-    return link, Learner.of(settings, values, _HORIZON_TOKENS / terms.refill)
+    return link, Learner.of(settings, values, levels, _HORIZON_TOKENS / terms.refill)
 
 
 @kernel(inline="always")
@@ -155,7 +155,7 @@ def learn_from(
     learner: Learner,
     state: State,
     times: NDArray[np.float64],
-    users: NDArray[np.int32],
+    users: NDArray[np.int64],
     levels: NDArray[np.int64],
     rng: Generator,
 ) -> State:
@@ -168,7 +168,7 @@ def learn_from(
         time, level, present = (
             times[event] - times[event - 1],
             levels[event],
-            np.int64(users[event]),
+            users[event],
         )
         wait -= time * link.refill
         earned = 0
@@ -179,11 +179,11 @@ def learn_from(
             start = _any_state(link, values, state, rng.random()) if rehearsals_left else state
             reached = State(level, present, start.channels, min(start.tokens + earned, link.bucket))
             channels, best = _best(link, values, reached)
-            place, reward = _place(link, start), _reward(link, start) * time
+            step = Step(start.level, _reward(link, start) * time, time, best)
             if rehearsals_left:
-                teach(learner, place, reward, time, best)
+                teach(learner, _place(link, start), step)
             else:
-                learn(learner, place, 0.0, greedy, reward, time, best)
+                learn(learner, _place(link, start), step, 0.0, greedy)
         chosen, draw = channels, rng.random()
         if reached.tokens >= 2 and explores(learner, draw):
             chosen = _explore(link, learner, reached, draw, rng)

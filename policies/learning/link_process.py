@@ -1,5 +1,7 @@
 """A link's model written out in full, for the thesis's general dynamic programming."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -13,8 +15,8 @@ from policies.table import Table
 MAX_STATES = 120_000
 
 
-def planned_table(model: Model, method: Planner, seed: int = 0) -> Table:
-    _, after = plan(link_process(model), method, seed)
+def planned_table(model: Model, method: Planner) -> Table:
+    _, after = plan(link_process(model), method)
     after = after.reshape(model.bucket + 1, model.k_max + 1, -1)
     rows = range(model.k_max + 1)
     return bands(model, rows, lambda users: after[:, users, max(users - model.k_min, 0) :])
@@ -25,7 +27,8 @@ def link_process(model: Model) -> Process:
     shape = (model.bucket + 1, model.k_max + 1, model.k_max - model.k_min + 1)
     if np.prod(shape) > MAX_STATES:
         raise InputError(f"This link has more than {MAX_STATES:,} states. Use --method exact.")
-    tokens, users, channels = np.indices(shape).reshape(3, -1)
+    grid: Any = np.indices(shape).reshape(3, -1)
+    tokens, users, channels = grid
     channels += model.k_min
     allowed = (channels >= users) & ((tokens > 0) | (channels == model.k_max))
     rewards = np.where(allowed, reward_rate(model, users, channels), -np.inf)

@@ -28,7 +28,7 @@ _LEAK = 1e-9
 """A discount too small to matter, which keeps a policy with several closed classes solvable."""
 _DAMPING = 0.95
 """Sweeps stop this little short, so that they can't cycle on a periodic problem."""
-_FIRST_SWEEPS, _MAX_SWEEPS, _MAX_ROUNDS = 300, 100_000, 500
+_QUICK_SWEEPS, _MAX_SWEEPS, _MAX_ROUNDS = 3_000, 100_000, 500
 _STRETCH_WORK, _STEADY_STRETCHES, _MAX_STRETCHES = 10_000_000, 3, 100
 
 
@@ -44,14 +44,22 @@ class Process(NamedTuple):
     price: float
 
 
-def plan(process: Process, method: Planner, seed: int = 0) -> tuple[Choices, Floats]:
-    """The policy that a method finds, and its values of after-states."""
-    if method in ("exact", "policy-iteration"):
-        values = policy_iteration(process, _FIRST_SWEEPS if method == "exact" else 0)
+def plan(process: Process, method: Planner) -> tuple[Choices, Floats]:
+    """The policy that a method finds, and its values of after-states.
+
+    `exact` is relative value iteration, finished by policy iteration if it is slow to settle.
+    """
+    if method == "policy-iteration":
+        values = policy_iteration(process, np.zeros(process.rewards.size))
     elif method == "asynchronous":
-        values = asynchronous(process, np.random.default_rng(seed))
+        values = asynchronous(process, np.random.default_rng(0))
     else:
-        values = value_iteration(process, relative=method == "relative-value-iteration")
+        sweeps = _QUICK_SWEEPS if method == "exact" else _MAX_SWEEPS
+        values, settled = value_iteration(process, method != "value-iteration", sweeps)
+        if method == "exact" and not settled:
+            values = policy_iteration(process, values)
+        elif not settled:
+            raise InputError(f"{sweeps:,} sweeps have not settled the values. Use --method exact.")
     after = _after(process, values)
     return greedy(after, process.moves, process.price), after
 
@@ -62,11 +70,8 @@ def greedy(after: Floats, moves: NDArray[np.int64], price: float) -> Choices:
     return np.where(after >= after.flat[best] - price, here, best).ravel()
 
 
-def policy_iteration(process: Process, sweeps: int = 0) -> Floats:
-    """A first policy that looks `sweeps` steps ahead saves rounds, which cost far more."""
-    values = np.zeros(process.rewards.size)
-    for _ in range(sweeps):
-        values = _backed_up(process, values)
+def policy_iteration(process: Process, values: Floats) -> Floats:
+    """Starts from the policy that is greedy for `values`."""
     choices = greedy(_after(process, values), process.moves, process.price)
     for _ in range(_MAX_ROUNDS):
         values = _evaluate(process, choices)
@@ -81,16 +86,17 @@ def policy_iteration(process: Process, sweeps: int = 0) -> Floats:
     return values
 
 
-def value_iteration(process: Process, relative: bool) -> Floats:
+def value_iteration(process: Process, relative: bool, sweeps: int) -> tuple[Floats, bool]:
+    """The values, and whether they settled. The relative form holds state 0's at zero."""
     values = np.zeros(process.rewards.size)
-    for _ in range(_MAX_SWEEPS):
-        change = _backed_up(process, values) - values
+    for _ in range(sweeps):
+        after = _after(process, values)
+        moved = after.max(axis=1)[process.moves, None] - process.price
+        change = np.maximum(after, moved).ravel() - values
         if np.ptp(change) < _SETTLED * max(1.0, abs(change[0])):
-            return values
+            return values, True
         values += _DAMPING * (change - change[0] if relative else change)
-    raise InputError(
-        f"Value iteration had not settled after {_MAX_SWEEPS:,} sweeps. Use --method exact."
-    )
+    return values, False
 
 
 def asynchronous(process: Process, rng: Generator) -> Floats:
@@ -139,13 +145,6 @@ def _evaluate(process: Process, choices: Choices) -> Floats:
 def _after(process: Process, values: Floats) -> Floats:
     return np.asarray(
         process.rewards + (process.transitions @ values).reshape(process.rewards.shape)
-    )
-
-
-def _backed_up(process: Process, values: Floats) -> Floats:
-    after = _after(process, values)
-    return np.asarray(
-        np.maximum(after, after.max(axis=1)[process.moves, None] - process.price).ravel()
     )
 
 

@@ -35,8 +35,8 @@ class Settings:
     """By default a table, unless the problem is large."""
     token_states: int | None = None
     """Tokens past this many look alike. By default, every count is a state of its own."""
-    rehearsals: int = 1
-    """After-states drawn at random that each step also teaches. The thesis has none."""
+    rehearsals: int | None = None
+    """After-states drawn at random that each step also teaches: by default 1, in the thesis 0."""
     experience: int | None = None
     """How much traffic to learn from: arrivals on a link, or decisions about a video."""
     seed: int = 0

@@ -56,13 +56,14 @@ def zeros(layers: int, rows: Axis, columns: Axis) -> Values:
 def value_at(values: Values, place: Place) -> float:
     j, right = values.columns.below[place.column], values.columns.share[place.column]
     left = value_at_knot(values, place.layer, place.row, j)
-    return left + right * (value_at_knot(values, place.layer, place.row, j + np.uint64(1)) - left)
+    beside = value_at_knot(values, place.layer, place.row, j + np.uint64(1))
+    return float(left + right * (beside - left))
 
 
 def value_at_knot(values: Values, layer: int, row: int, knot: int) -> float:
     i, down = values.rows.below[row], values.rows.share[row]
     upper = values.weights[layer, i, knot]
-    return upper + down * (values.weights[layer, i + np.uint64(1), knot] - upper)
+    return float(upper + down * (values.weights[layer, i + np.uint64(1), knot] - upper))
 
 
 def nearest(values: Values, place: Place) -> tuple[int, int, int]:
@@ -85,7 +86,7 @@ def nudge(values: Values, place: Place, change: float) -> None:
 
 def row_of(values: Values, layers: NDArray[np.int64], row: int) -> Floats:
     """The values along a whole row, at [layer, column]."""
-    at_knots = value_at_knot(values, layers, row, slice(None))  # type: ignore[arg-type]
-    columns = values.columns
-    left, right = at_knots[:, columns.below], at_knots[:, columns.below + 1]  # type: ignore[index]
+    i, down, columns = values.rows.below[row], values.rows.share[row], values.columns
+    at_knots = (1 - down) * values.weights[layers, i] + down * values.weights[layers, i + 1]
+    left, right = at_knots[:, columns.below], at_knots[:, columns.below + 1]
     return np.asarray(left + columns.share * (right - left))

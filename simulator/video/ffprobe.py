@@ -4,25 +4,26 @@ import re
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from policies.errors import InputError
 from simulator.delimited import Cells, Sheet, open_sheet
 from simulator.video.sources import Floats
 
-COMMAND = "ffprobe -v error -select_streams v:0 -show_entries packet=pts_time,size -of csv VIDEO"
+COMMAND = "ffprobe -select_streams v:0 -show_entries packet=pts_time,dts_time,size -of csv VIDEO"
 _CURE = f"Make it with: {COMMAND}"
 
 _TIMES = ("pts_time", "dts_time", "pkt_pts_time", "pkt_dts_time", "best_effort_timestamp_time")
 _OTHER_TIMES = ("time", "time_s", "seconds", "timestamp")
 _SIZES = ("size", "pkt_size", "bytes", "size_bytes")
 _FIELD = re.compile(rf'\b({"|".join(_TIMES)}|size|pkt_size)"? ?[=:] ?"?([^"|,\r\n]*)'.encode())
-_SUMMARY = re.compile(rb'\[FORMAT]|"format"|<format|\nformat[|.]')
+_CONTAINERS = (".mp4", ".mkv", ".mov", ".ts", ".webm", ".avi", ".m4v", ".flv", ".mpg")
 _MAX_SIZE = 1e9
 
 
 def read_packets(path: Path) -> tuple[Floats, Floats]:
     """Times in seconds, rising, and sizes in bytes."""
+    if path.suffix.lower() in _CONTAINERS:
+        raise InputError(f"{path} is a video. Give the list of its packets instead. {_CURE}")
     sheet = open_sheet(path, (*_TIMES, *_OTHER_TIMES, *_SIZES))
     keyed = _FIELD.search(sheet.content, 0, 1 << 16)
     clocks, sizes = _from_fields(sheet) if keyed else _from_columns(sheet)
@@ -40,19 +41,20 @@ def _from_fields(sheet: Sheet) -> tuple[list[Floats], Floats]:
     """The default, compact, flat, JSON and XML forms. In each, a size ends a packet."""
     clocks: dict[bytes, dict[int, float]] = {}
     sizes: list[float] = []
-    packets = _SUMMARY.split(sheet.content, 1)[0]  # the summary has the whole file's size
-    for field in _FIELD.finditer(packets):
+    for field in _FIELD.finditer(sheet.content):
         name, text = field.groups()
         try:
             number = np.nan if text == b"N/A" else float(text)
             if not name.endswith(b"size"):
                 clocks.setdefault(name, {})[len(sizes)] = number
+            elif not any(len(sizes) in clock for clock in clocks.values()):
+                continue  # with no time before it, this is the size of the whole file
             elif 0 <= number <= _MAX_SIZE:
                 sizes.append(number)
             else:
                 raise ValueError
         except ValueError:
-            line = packets.count(b"\n", 0, field.start()) + 1
+            line = sheet.content.count(b"\n", 0, field.start()) + 1
             shown = field[0][:60].decode(errors="replace")
             raise InputError(f"{sheet.path}, line {line}: cannot use {shown!r}. {_CURE}") from None
     rows = range(len(sizes))
@@ -68,7 +70,7 @@ def _from_columns(sheet: Sheet) -> tuple[list[Floats], Floats]:
         named = (sheet.find(name) for name in (*_TIMES, *_OTHER_TIMES))
         clocks, size = [column for column in named if column is not None], sheet.find(*_SIZES)
     else:
-        clocks, size = _unnamed(cells, section == "frame")
+        clocks, size = _unnamed(cells)
     if not clocks or size is None:
         raise InputError(
             f"{sheet.path}: cannot tell which columns are the time in seconds and the size in "
@@ -84,19 +86,23 @@ def _from_columns(sheet: Sheet) -> tuple[list[Floats], Floats]:
     return times, sizes
 
 
-def _unnamed(cells: Cells, frames: bool) -> tuple[list[int], int | None]:
-    """ffprobe's CSV has no header. Its times have decimals, and the size is the next whole number."""
+def _unnamed(cells: Cells) -> tuple[list[int], int | None]:
+    """ffprobe's CSV has no header. Times have decimals, and the size is the next whole number."""
     head = Cells(cells.sheet, cells.frame.head(1000))
-    columns = range(cells.sheet.width)
-    decimal = [c for c in columns if _mostly(head.text(c), r"^-?\d*[.,]\d+$", 0.1)]
-    whole = [c for c in columns if c not in decimal and _mostly(head.text(c), r"^\d[\d ]*$", 0.5)]
-    later = [c for c in whole if c > max(decimal, default=0)]
-    # A column of durations has decimals too, but its values repeat.
-    clocks = [c for c in decimal if 2 * head.text(c).n_unique() > (~head.missing(c)).sum()]
-    if len(whole) == 1:
-        return clocks, whole[0]
-    return clocks, later[0] if later and not frames else None
-
-
-def _mostly(cells: pl.Series, pattern: str, share: float) -> bool:
-    return bool(cells.str.contains(pattern).sum() > share * len(cells))
+    decimal, clocks, whole, offsets = [], [], [], []
+    for column in range(cells.sheet.width):
+        numbers = head.numbers(column, strict=False)
+        numbers = numbers[np.isfinite(numbers)]
+        if len(numbers) < len(head) / 10:
+            continue
+        if (numbers % 1).any() or head.text(column).str.contains(r"[.,]\d{6}$").any():
+            decimal.append(column)
+            if len(np.unique(numbers)) > len(numbers) / 2:  # durations repeat
+                clocks.append(column)
+        else:
+            whole.append(column)
+            if len(numbers) > 20 and (numbers[10:] > numbers[:-10]).mean() > 0.98:
+                offsets.append(column)  # a position in the file, which keeps rising
+    if len(whole) > 1:
+        whole = [c for c in whole if c > max(decimal, default=0) and c not in offsets]
+    return clocks, whole[0] if whole else None

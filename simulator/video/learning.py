@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from policies.compiled import kernel
 from policies.learning import learner as learning
-from policies.learning.learner import PARTS, Learner, choose, explores, learn, offer, teach
+from policies.learning.learner import PARTS, Learner, Step, choose, explores, learn, offer, teach
 from policies.learning.planning import greedy
 from policies.learning.settings import Settings
 from policies.learning.values import Place, axis, row_of, value_at_knot, zeros
@@ -38,7 +38,7 @@ def learned_policy(
             (problem.buffer * np.sin(np.linspace(0, np.pi / 2, _KNOTS)) ** 2).round().astype(int)
         )
     values = zeros(source.levels, axis(list(knots)), axis(range(problem.rates + 1)))
-    learner = Learner.of(settings, values, _HORIZON_SLOTS)
+    learner = Learner.of(settings, values, source.levels, _HORIZON_SLOTS)
     rng = np.random.Generator(np.random.SFC64(settings.seed))
     place, left = Place(0, 0, 0), (steps := settings.experience or STEPS)
     for slots in source.endless(rng):
@@ -48,7 +48,7 @@ def learned_policy(
         progress(1 - left / steps)
         if not left:
             break
-    rows = [row_of(values, np.arange(source.levels), queued) for queued in queues]
+    rows = [row_of(values, np.arange(source.levels), queued) for queued in queues.tolist()]
     after = np.stack(rows, axis=1).reshape(-1, problem.rates + 1)
     return as_policy(problem, greedy(after, np.arange(len(after)), problem.setup_cost))
 
@@ -59,9 +59,9 @@ def _learn_from(
 ) -> Place:
     values, setup, time = learner.values, problem.setup_cost, float(problem.rates)
     width, price, greedy = problem.rates + 1, 0.0, False
-    place = Place(np.int64(slots[0, LEVEL]), place.row, place.column)
+    place = Place(slots[0, LEVEL], place.row, place.column)
     for first in range(0, len(slots) - 1, problem.rates):
-        level = np.int64(slots[first + problem.rates, LEVEL])
+        level = slots[first + problem.rates, LEVEL]
         for rehearsals_left in range(learner.rehearsals, -1, -1):
             start = place
             if rehearsals_left:
@@ -73,11 +73,11 @@ def _learn_from(
                 worth = value_at_knot(values, level, queued, rate) - setup
                 if worth > best:
                     found, best = rate, worth
-            reward = -running_cost(problem, unused - lost, lost)
+            step = Step(start.layer, -running_cost(problem, unused - lost, lost), time, best)
             if rehearsals_left:
-                teach(learner, start, reward, time, best)
+                teach(learner, start, step)
             else:
-                learn(learner, start, price, greedy, reward, time, best)
+                learn(learner, start, step, price, greedy)
         chosen, draw = found, rng.random()
         if explores(learner, draw):
             for rate in range(width):

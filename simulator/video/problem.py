@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PACKETS, LEVEL = range(2)
-Slots = NDArray[np.int32]
+Slots = NDArray[np.int64]
 """A row for each slot: the packets that arrive in it, and the source's level before they do."""
 
 Policy = NDArray[np.int64]
@@ -41,7 +41,7 @@ def sends(problem: Problem, rate: int, slot: int) -> int:
 def advance(
     problem: Problem, queued: int, rate: int, slots: Slots, first: int
 ) -> tuple[int, int, int]:
-    """The queue after the interval that starts at `first`, the slots unused, and the packets lost."""
+    """For the interval from slot `first`: the queue after it, slots unused, and packets lost."""
     unused = lost = 0
     for slot in range(min(problem.rates, len(slots) - first)):
         queued -= sends(problem, rate, slot)

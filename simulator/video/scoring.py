@@ -38,7 +38,7 @@ def score(problem: Problem, source: Source, policy: Policy) -> Score:
         process, losses = video_process(problem, source)
         choices = (np.arange(problem.buffer + 1)[:, None] * (problem.rates + 1) + policy).ravel()
         often = shares(process, choices) / problem.rates
-        reserved, lost = often @ policy.ravel(), often @ losses.flat[choices]
+        reserved, lost = float(often @ policy.ravel()), float(often @ losses.flat[choices])
         changes, sent = often @ changed.ravel(), source.mean
     figures = (
         running_cost(problem, reserved, lost) + problem.setup_cost * changes,

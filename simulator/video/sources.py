@@ -14,7 +14,7 @@ from simulator.video.problem import LEVEL, PACKETS, Slots
 
 Floats = NDArray[np.float64]
 
-MAX_SLOTS = 20_000_000
+MAX_SLOTS = 10_000_000
 _CHUNK = 1 << 17
 
 
@@ -38,10 +38,10 @@ class Geometric:
 
     def statistics(self, size: int, interval: int) -> Statistics:
         tail = (self.mean / (1 + self.mean)) ** np.arange(1, size + 1)
-        return Statistics(np.array([self.mean]), tail[None], np.ones((1, 1)))
+        return Statistics(np.array([self.mean]), np.array([tail]), np.ones((1, 1)))
 
     def endless(self, rng: Generator) -> Iterator[Slots]:
-        slots = np.zeros((_CHUNK, 2), np.int32)
+        slots = np.zeros((_CHUNK, 2), np.int64)
         while True:
             slots[:, PACKETS] = rng.standard_exponential(_CHUNK) / math.log1p(1 / self.mean)
             yield slots
@@ -87,7 +87,7 @@ class Video:
         so_far = np.append(np.zeros(buffer + 1), arrivals.cumsum())
         lately = (so_far[buffer:] - so_far[:-buffer])[:-1]
         _, level = np.unique(lately * levels // (lately.max() + 1), return_inverse=True)
-        return Video(np.column_stack((arrivals, level)).astype(np.int32), slot, line_rate)
+        return Video(np.column_stack((arrivals, level)).astype(np.int64), slot, line_rate)
 
     @property
     def mean(self) -> float:
