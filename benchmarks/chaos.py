@@ -27,7 +27,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         if options.keep:
             options.keep.mkdir(parents=True)
-        chaos = Chaos(options.keep or Path(scratch), nodes=40, sectors=60, seed=options.seed)
+        chaos = Chaos(options.keep or Path(scratch), nodes=50, sectors=48, seed=options.seed)
         auditor = chaos.run(options.events, options.faults, show).auditor
     sent = sum((feed.sent for feed in chaos.feeds.values()), Counter())
     figures = {

@@ -117,8 +117,8 @@ def _print_audit(report: "Report") -> None:
         print(f"{promise.capitalize() + ':':11}{verdict}")
     for breach in report.breaches:
         print(f"  {breach.link}: {breach.detail}")
-    if report.unanswered:
-        print(f"FAILED: {report.unanswered:,} arrivals got no answer. See the daemon's log.")
+    if report.error:
+        print(f"FAILED: {report.error}")
     elif report.ok:
         print("No promise was broken.")
     if report.longest_delay_seconds > 1:

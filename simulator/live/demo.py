@@ -23,8 +23,7 @@ def staged(examples: Path, seconds: float, http: str, seed: int) -> Iterator[tup
     links = {}
     for kind, name in _LINKS.items():
         (entry,) = yaml.safe_load((examples / f"{kind}.yaml").read_text())["links"].values()
-        policy = (examples / entry["policy"]).resolve()
-        links[name] = entry | {"policy": str(policy), "expire_after": "10 min"}
+        links[name] = entry | {"policy": str(examples.resolve() / entry["policy"])}
     with trial_daemon({"http": http, "time_scale": SPEED, "links": links}) as (profiles, address):
         crowds, span = [], seconds * SPEED
         for own_seed, (kind, name) in enumerate(_LINKS.items(), seed):

@@ -46,6 +46,8 @@ class LinkReport:
 @dataclass(frozen=True)
 class Report:
     ok: bool
+    error: str | None
+    """Why the play could not go on, or be served."""
     seconds: float
     interrupted: bool
     links: list[LinkReport]
@@ -67,6 +69,7 @@ class Play:
         self.elapsed = self._began = self._delay = 0.0
         self._users: dict[asyncio.Task[None], User] = {}
         self._interrupted = False
+        self._error: str | None = None
         self._failure: BaseException | None = None
 
     def run(self, show: Callable[["Play"], None] = lambda _: None) -> Report:
@@ -74,17 +77,19 @@ class Play:
         try:
             asyncio.run(self._run(show))
         except mqtt.Disconnected as error:
-            raise InputError(
+            self._error = (
                 f"Cannot use the broker at {self.config.broker.url} ({error}). Check that it runs "
                 "and takes a connection for each user. `headend run` starts an embedded one."
-            ) from error
-        return self.report()
-
-    def report(self) -> Report:
+            )
+            if not self._began:
+                raise InputError(self._error) from error
         auditor = self.auditor
         unanswered = sum(tally.unanswered for tally in self.tallies.values())
+        if unanswered and not self._error:
+            self._error = f"{unanswered:,} arrivals got no answer. See the daemon's log."
         return Report(
-            not (unanswered or any(auditor.broken.values())),
+            not (self._error or any(auditor.broken.values())),
+            self._error,
             self.elapsed,
             self._interrupted,
             [self._report(crowd) for crowd in self.crowds],
@@ -127,7 +132,9 @@ class Play:
         self._began = time.monotonic()
         doors = [asyncio.create_task(self._let_in(crowd)) for crowd in self.crowds]
         try:
-            while self.elapsed < self.seconds and not (self._interrupted or self._failure):
+            while self.elapsed < self.seconds and not (
+                self._interrupted or self._failure or self._error
+            ):
                 await self._look(tap)
                 self.elapsed = min(time.monotonic() - self._began, self.seconds)
                 show(self)
@@ -153,7 +160,7 @@ class Play:
             await asyncio.sleep(due - time.monotonic())
             self._delay = max(self._delay, time.monotonic() - due)
             if len(self._users) >= MAX_CONNECTIONS:
-                self._failure = InputError(
+                self._error = (
                     f"The users reached the limit of {MAX_CONNECTIONS} connections at once. "
                     "Lower the load or the speed-up."
                 )
@@ -176,11 +183,8 @@ class Play:
         self._interrupted = True
 
     def _report(self, crowd: Crowd) -> LinkReport:
-        tally, audit, rules = (
-            self.tallies[crowd.link],
-            self.auditor.links[crowd.link],
-            crowd.profile.rules,
-        )
+        tally, audit = self.tallies[crowd.link], self.auditor.links[crowd.link]
+        rules = crowd.profile.rules
         hours, updates = self.elapsed * crowd.speed / HOUR, audit.counts["updates"]
         return LinkReport(
             *(crowd.link, crowd.kind, hours, tally.arrivals, tally.denied),

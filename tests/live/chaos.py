@@ -7,20 +7,31 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from controller import mqtt
 from controller.broker import Broker
 from controller.messages import Arrival, Departure, encode
 from controller.profiles import Profiles
+from policies import policy_file
 from simulator.live.audit import Auditor
 from tests.live.feed import Feed
-from tests.rig import Daemon, Mosquitto, example_link
+from tests.rig import EXAMPLES, Daemon, Mosquitto, example_link
 
 SPEED = 72
 """A mean stay takes 2.5 s. The large link earns ten tokens a second, and the small one, one."""
-LOADS = {"node": (84, 125), "sector": (4.4, 14, 8)}
+LOADS = {"node": (84, 125), "sector": (4.4, 14, 8), "starved": (30,)}
 """Peak loads, which links take in turn: the one trained for, and ones that fill the link."""
 FAULTS = ("kill_daemon", "cut", "kill_broker", "black_hole", "freeze", "kill_daemon")
 TICK, PATIENCE = 0.02, 60
+
+
+def starved_link(path, budget=5):
+    """A link whose tables expect a hundred times its budget, and so spend any token minted."""
+    policy = policy_file.load(EXAMPLES / "hfc.npz")
+    terms = replace(policy.header.terms, updates_per_hour=budget)
+    policy_file.save(policy.amended(terms=terms), path)
+    return example_link("hfc", updates_per_hour=budget, policy=str(path))
 
 
 class Relay:
@@ -59,9 +70,11 @@ class Chaos:
         self.folder, self.random = folder, random.Random(seed)
         self.feeds = {
             f"{kind}-{n}": Feed(
-                LOADS[kind][n % len(LOADS[kind])], 180 / SPEED, n % 4 == 3, 1000 * seed + 2 * n + k
+                LOADS[kind][n % len(LOADS[kind])], 180 / SPEED, n % 4 == 3, 1000 * seed + 3 * n + k
             )
-            for k, (kind, count) in enumerate((("node", nodes), ("sector", sectors)))
+            for k, (kind, count) in enumerate(
+                (("node", nodes), ("sector", sectors), ("starved", 2))
+            )
             for n in range(count)
         }
         self.faults, self.recoveries = Counter(), []
@@ -82,6 +95,7 @@ class Chaos:
         server = await asyncio.start_server(self.relay.serve, "127.0.0.1", 0)
         url = f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         links = {"node-*": example_link("hfc"), "sector-*": example_link("wireless")}
+        links["starved-*"] = starved_link(self.folder / "starved.npz")
         # The warm-up never runs out, so only a snapshot may bring a link down from k_max.
         settings = {"time_scale": SPEED, "expire_after": "15 min", "warmup": "100 days"}
         with Daemon(self.folder, url, links, **settings) as self.daemon:

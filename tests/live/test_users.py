@@ -123,7 +123,7 @@ def demo(folder, *options):
 
 
 def test_the_demo_plays_both_links_and_leaves_nothing(tmp_path):
-    with demo(tmp_path, "--duration", "3s", "--json") as (process, port):
+    with demo(tmp_path, "--duration", "2s", "--json") as (process, port):
         report = json.load(process.stdout)
         assert process.wait() == 0
     assert report["status_page"] == f"http://127.0.0.1:{port}/"
