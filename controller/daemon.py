@@ -63,6 +63,8 @@ class Daemon:
 
     async def serve(self) -> None:
         """One connection's work. Returns once told to stop, or raises `mqtt.Disconnected`."""
+        if self.stopping:
+            return
         await self._look_around()
         topics, hub = self.config.topics, self.hub
         session_id = f"headend{hub.header.store}{crc32(topics.out.encode()) & 0xFFFF:04x}"

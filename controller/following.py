@@ -19,7 +19,7 @@ from controller.topics import Topics, is_level, is_topic
 from policies.errors import InputError
 
 _QUIET = 5.0
-"""After this long on a connection, it is steady, and an update is overdue."""
+"""After this long on a connection, an update is overdue."""
 
 log = structlog.get_logger()
 
@@ -83,26 +83,21 @@ class _Following:
         self._news, self._complain = asyncio.Event(), logs.Complaints()
 
     async def run(self) -> None:
-        tasks = [asyncio.create_task(work) for work in (self._stay_connected(), self._apply())]
+        listening = mqtt.persist(self._broker, self._connection)
+        tasks = [asyncio.create_task(work) for work in (listening, self._apply())]
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, tasks[0].cancel)
         with suppress(asyncio.CancelledError):
             await asyncio.gather(*tasks)
 
-    async def _stay_connected(self) -> None:
-        delays = mqtt.backoff()
-        while True:
-            began = monotonic()
-            try:
-                async with mqtt.connect(self._broker) as session:
-                    await self._listen(session)
-            except mqtt.Disconnected as error:
-                self._follower.lose_touch(monotonic())
-                self._news.set()
-                if monotonic() - began > _QUIET:
-                    delays = mqtt.backoff()
-                log.warning("no broker", broker=self._broker.url, error=str(error))
-                await asyncio.sleep(next(delays))
+    async def _connection(self) -> None:
+        try:
+            async with mqtt.connect(self._broker) as session:
+                await self._listen(session)
+        except mqtt.Disconnected:
+            self._follower.lose_touch(monotonic())
+            self._news.set()
+            raise
 
     async def _listen(self, session: mqtt.Session) -> None:
         # The status comes first, since it says whether the retained update can be trusted.

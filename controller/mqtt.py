@@ -11,20 +11,26 @@ import socket
 import ssl
 import struct
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 import aiomqtt
+import structlog
 
 from controller import limits
 from controller.broker import Broker
 from controller.messages import Message
+from policies.errors import InputError
 
 KEEPALIVE = 10
 _TIMEOUT = 10.0
 _UNWRITTEN = 1_000
+_STEADY = 5.0
+"""A connection that lasted this long resets the back-off."""
 _PUBACK = struct.Struct(">BBH").pack
+
+log = structlog.get_logger()
 
 
 class Disconnected(Exception):
@@ -99,6 +105,13 @@ class _Client(aiomqtt.Client):
     def _on_connect(self, client: Any, userdata: Any, flags: Any, *rest: Any) -> None:
         self.resumed = flags.session_present
         super()._on_connect(client, userdata, flags, *rest)
+
+    def _on_disconnect(self, *details: Any) -> None:
+        # A proxy accepts and then closes while its broker is away. aiomqtt would wait that out.
+        if not self._connected.done():
+            self._connected.set_exception(aiomqtt.MqttError("the connection was closed at once"))
+        elif not self._connected.cancelled():
+            super()._on_disconnect(*details)
 
     def _on_subscribe(self, client: Any, userdata: Any, mid: int, *rest: Any) -> None:
         if mid in self._pending_subscribes:
@@ -210,13 +223,17 @@ async def connect(
 
     `will` is a topic and a payload, which the broker retains if the connection breaks.
     """
+    try:
+        password, tls_context = broker.password(), broker.tls_context()
+    except InputError as error:  # they may be in the middle of being renewed
+        raise Disconnected(str(error)) from error
     client = _Client(
         manual_ack=bool(persistent_id),
         hostname=broker.host,
         port=broker.port,
         username=broker.username,
-        password=broker.password(),
-        tls_context=broker.tls_context(),
+        password=password,
+        tls_context=tls_context,
         identifier=persistent_id or f"headend{random.SystemRandom().getrandbits(64):016x}",
         clean_session=not persistent_id,
         will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
@@ -235,6 +252,21 @@ async def connect(
     finally:
         # Leaving by an error closes the socket with no goodbye, so the broker sends the will.
         client.paho._sock_close()
+
+
+async def persist(broker: Broker, work: Callable[[], Awaitable[None]]) -> None:
+    """Run `work` again each time that it loses the broker, until it returns."""
+    delays = backoff()
+    while True:
+        began = time.monotonic()
+        try:
+            return await work()
+        except Disconnected as error:
+            if time.monotonic() - began > _STEADY:
+                delays = backoff()
+            delay = next(delays)
+            log.warning("no broker", broker=broker.url, error=str(error), retry_in=round(delay, 2))
+            await asyncio.sleep(delay)
 
 
 def backoff() -> Iterator[float]:

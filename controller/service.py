@@ -12,9 +12,6 @@ from controller.daemon import Daemon
 from controller.profiles import Profiles
 from policies.errors import InputError
 
-_STEADY = 5.0
-"""A connection that lasted this long resets the back-off."""
-
 log = structlog.get_logger()
 
 
@@ -52,23 +49,10 @@ class Service:
                 if self.daemon.config.topics != self.profiles.config.topics:
                     self.daemon.store.close()
                     self.daemon = Daemon(self.profiles)
-                self._working = asyncio.create_task(self._stay_connected(self.daemon))
+                self._working = asyncio.create_task(mqtt.persist(config.broker, self.daemon.serve))
                 with suppress(asyncio.CancelledError):
                     await self._working
         log.info("stopped")
-
-    async def _stay_connected(self, daemon: Daemon) -> None:
-        loop, delays = asyncio.get_running_loop(), mqtt.backoff()
-        while not daemon.stopping:
-            began = loop.time()
-            try:
-                await daemon.serve()
-            except mqtt.Disconnected as error:
-                if loop.time() - began > _STEADY:
-                    delays = mqtt.backoff()
-                delay, url = next(delays), daemon.config.broker.url
-                log.warning("no broker", broker=url, error=str(error), retry_in=round(delay, 2))
-                await asyncio.sleep(0 if daemon.stopping else delay)
 
     async def _reloading(self) -> None:
         while await self._reload.wait():

@@ -107,7 +107,7 @@ class Watch:
 
     async def tick(self) -> None:
         now = time.monotonic()
-        if self._say_online:
+        if self._say_online and not self._prober.draining:  # followers now trust the values
             self._say_online = False
             await self.session.publish(self._status_topic, b"online", retain=True)
             self.session.ask_retained(self._status_topic)

@@ -125,8 +125,9 @@ def test_an_end_user_can_only_say_that_it_is_there(site):
     }
     tap = site.login("headend")  # it can read all those topics but the replies, which the feed can
     feed, user = site.login("feed"), site.login("cm-42", will=("headend/status", "forged"))
-    feed.send("node-2", snapshot(1))
-    until(lambda: tap.updates("node-2"))
+    for link in "node-1", "node-2":
+        feed.send(link, snapshot(1))
+    until(lambda: tap.updates("node-2") and user.updates("node-1"))
     for topic, payload in forgeries.items():
         user.publish(f"headend/{topic}", payload, retain=True)
     user.client.socket().shutdown(socket.SHUT_RDWR)
