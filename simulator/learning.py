@@ -86,7 +86,7 @@ def retrain(
     header = exact.header
     if isinstance(method, Settings):
         header = structs.replace(header, method=method.rule, assumed_stay=1.0)
-        banks = _learned(header, traffic, method, _CURVE_POINTS if curve else 1, progress)
+        banks = _learned(header, traffic, method, curve, progress)
     else:
         header = structs.replace(header, method=method)
         banks = {0: _planned(header, method, progress)}
@@ -105,7 +105,7 @@ def _planned(header: Header, method: Planner, progress: Progress) -> Bank:
 
 
 def _learned(
-    header: Header, traffic: Traffic, settings: Settings, points: int, progress: Progress
+    header: Header, traffic: Traffic, settings: Settings, curve: bool, progress: Progress
 ) -> dict[int, Bank]:
     """Generated traffic teaches each level at its own steady load. A log teaches all at once."""
     if isinstance(traffic, Trace):
@@ -116,13 +116,13 @@ def _learned(
     else:
         total, levels = settings.experience or ARRIVALS, 1
         streams = [_steady(header, traffic, level.load, settings.seed) for level in header.levels]
-    marks = sorted(total >> halvings for halvings in range(points))
+    marks = sorted(total >> halvings for halvings in range(_CURVE_POINTS))
     parts = in_parallel(
-        lambda stream, part: list(_learn(header, settings, stream, levels, marks, part)),
+        lambda stream, part: _learn(header, settings, stream, levels, marks, curve, part),
         streams,
         progress,
     )
-    return {mark: np.concatenate(banks) for mark, *banks in zip(marks, *parts, strict=True)}
+    return {mark: np.concatenate([part[mark] for part in parts]) for mark in parts[0]}
 
 
 def _learn(
@@ -131,29 +131,29 @@ def _learn(
     stream: Iterator[Steps],
     levels: int,
     marks: list[int],
+    curve: bool,
     progress: Progress,
-) -> Iterator[Bank]:
-    """The tables once each of `marks` arrivals has been seen."""
+) -> dict[int, Bank]:
+    """The tables after each of `marks` arrivals, or unless `curve`, after the last."""
     terms, rng = header.terms, np.random.Generator(np.random.SFC64(settings.seed + 1))
     known, learner = link.begin(terms, header.objective, levels, settings)
-    seen, waiting = 0, list(marks)
-    for steps in stream:
+    seen, banks = 0, {}
+    while seen < marks[-1]:
+        steps = next(stream)
         if steps.fresh:
             state = link.State(int(steps.levels[0]), int(steps.users[0]), terms.k_max, terms.bucket)
-        counts, first = seen + steps.arrivals[1:].cumsum(), 0
-        seen = int(counts[-1]) if len(counts) else seen
-        while True:
-            last = int(counts.searchsorted(waiting[0])) + 1
+        counts, first = seen + np.append(0, steps.arrivals[1:].cumsum()), 0
+        # Learning pauses at every mark, so that asking for the curve changes no result.
+        for mark in (*(mark for mark in marks if seen < mark <= counts[-1]), math.inf):
+            last = int(counts.searchsorted(mark))
             rows, first = slice(first, last + 1), last
             part = steps.time[rows], steps.users[rows], steps.levels[rows]
             state = link.learn_from(known, learner, state, *part, rng)
-            if seen < waiting[0]:
-                break
-            yield learned_bank(known, learner.values)
-            waiting.pop(0)
-            if not waiting:
-                return
-        progress(seen / marks[-1])
+            if mark in (marks if curve else marks[-1:]):
+                banks[int(mark)] = learned_bank(known, learner.values)
+        seen = int(counts[-1])
+        progress(min(seen / marks[-1], 1))
+    return banks
 
 
 def _steady(header: Header, like: Generated, load: float, seed: int) -> Iterator[Steps]:

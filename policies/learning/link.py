@@ -171,6 +171,9 @@ def learn_from(
             users[event],
         )
         wait -= time * link.refill
+        # Steps skip the refills, at which the daemon also decides. Charging a silent night in full
+        # to the count that it began with would be wrong, and would drown every other step.
+        time = min(time, link.bucket / link.refill)
         earned = 0
         while wait < 0:
             earned += 1
