@@ -156,7 +156,7 @@ class Chaos:
 
     async def _converse(self, session):
         last, called, first = time.monotonic(), None, next(iter(self.feeds))
-        recount = set(self.feeds)
+        recount, jitter = set(self.feeds), random.Random(0)
         while True:
             await asyncio.sleep(TICK)
             while batch := await session.receive(0):
@@ -169,7 +169,7 @@ class Chaos:
             for name, feed in self.feeds.items():
                 payloads = feed.payloads(self._played)
                 # As an access server should, it recounts soon after the daemon comes online.
-                if name in recount and self.auditor.online and self.random.random() < 0.1:
+                if name in recount and self.auditor.online and jitter.random() < 0.1:
                     recount.remove(name)
                     payloads.append(encode(feed.snapshot()))
                 for payload in payloads:
