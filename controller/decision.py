@@ -33,7 +33,7 @@ class Rules(NamedTuple):
     def of(policy: Policy, time_scale: float = 1.0) -> "Rules":
         header, terms = policy.header, policy.header.terms
         holding = header.holding / time_scale
-        loads = np.array([level.load for level in header.levels])
+        loads = np.array([level.load for level in header.levels]) / header.estimator.margin
         return Rules(
             terms.k_min,
             terms.k_max,

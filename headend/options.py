@@ -73,6 +73,12 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     return regroup
 
 
+def _chart_file(text: str) -> Path:
+    if Path(text).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise typer.BadParameter("a chart's name must end in .png, .svg or .pdf")
+    return Path(text)
+
+
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The configuration file.")]
 LinkName = Annotated[
     str | None,
@@ -80,7 +86,10 @@ LinkName = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Plot = Annotated[
-    Path | None, typer.Option("--plot", metavar="FILE", help="Draw a chart: .png, .svg or .pdf.")
+    Path | None,
+    typer.Option(
+        "--plot", parser=_chart_file, metavar="FILE", help="Draw a chart: .png, .svg or .pdf."
+    ),
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**31, help="Seeds the random numbers.")]
 

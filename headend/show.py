@@ -64,7 +64,8 @@ def print_description(policy: "Policy") -> None:
         "budget": f"{terms.updates_per_hour:g} updates an hour, bucket of {terms.bucket}",
         "mean stay": format_duration(header.holding)
         + (f"; the tables assume {assumed}" if header.assumed_stay != 1 else ""),
-        "estimator": f"{kind}, hysteresis {estimator.hysteresis:g}",
+        "estimator": f"{kind}, hysteresis {estimator.hysteresis:g}"
+        + (f", margin {estimator.margin:.3g}" if estimator.margin != 1 else ""),
         "method": f"{header.method}, for {header.objective}",
         "levels": f"{len(header.levels)}, for {' to '.join(dict.fromkeys(ends))} erlangs",
     }

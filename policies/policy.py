@@ -21,6 +21,8 @@ class Estimator(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Above zero, selects the thesis's filter instead, with this gain for each arrival."""
     hysteresis: float = 0.25
     """0 switches half-way to the next level; 1, the thesis's rule, only on reaching it."""
+    margin: float = 1.0
+    """The level is picked for this many times the estimate. Above 1, it allows for bursts."""
 
     def __post_init__(self) -> None:
         if not 1e-6 <= self.memory <= 1e6:
@@ -29,6 +31,8 @@ class Estimator(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("the estimator's gain must lie between 0 and 1")
         if not 0 <= self.hysteresis <= 10:
             raise ValueError("hysteresis must lie between 0 and 10")
+        if not 1e-6 <= self.margin <= 1e6:
+            raise ValueError("the estimator's margin must be above zero")
 
 
 class Level(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -7,6 +7,7 @@ seconds = sheet.read([start]).numbers(start)
 
 import csv
 import re
+import signal
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from policies.errors import InputError
+
+# Importing polars makes waits resume after Ctrl-C, which would keep a command from stopping.
+signal.siginterrupt(signal.SIGINT, True)
 
 MAX_BYTES = 4 << 30
 MAX_COLUMNS = 5_000

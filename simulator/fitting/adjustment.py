@@ -19,11 +19,11 @@ from policies.table import HIGH, LOW, TARGET, Bank
 from simulator.scoring.sample import Sample
 from simulator.traffic import Floats
 
-_ROOM, _SLACK, _EARLY, _MEMORY, _LOADS, _KNOBS = 0, 4, 8, 10, 11, 12
+_ROOM, _SLACK, _EARLY, _MEMORY, _MARGIN, _KNOBS = 0, 4, 8, 10, 11, 12
 """Where each part's numbers begin: the target's room above the users, the slack above that, the
-room left when the count rises, and the estimator's memory and the levels' loads."""
+room left when the count rises, and the estimator's memory and margin."""
 
-_TRIES, _SPREAD = 24, 0.12
+_TRIES, _WIDEST, _NARROWEST = 24, 0.22, 0.07
 
 
 def adjust(
@@ -36,34 +36,35 @@ def adjust(
 ) -> Policy:
     """An evolution strategy: try stretches around the present one, and move towards the best.
 
-    The spread never shrinks and the later rounds are averaged, so it settles where a whole
+    The spread stays wide and the last rounds are averaged, so it settles where a whole
     neighbourhood does well, and not on a lucky point.
     """
     crowd = max(float(np.quantile(np.concatenate([p.users for p in sample.pieces]), 0.99)), 1.0)
     stretched = partial(_stretched, policy, crowd)
-    spread = np.full(_KNOBS, _SPREAD)
-    spread[_MEMORY] *= 0 if keep_memory else 2
+    scales = np.ones(_KNOBS)
+    scales[_MEMORY] = 0 if keep_memory else 2
     weights = np.maximum(np.log(_TRIES / 2 + 0.5) - np.log(np.arange(1, _TRIES + 1)), 0)
     random, path = np.random.default_rng(0), [np.zeros(_KNOBS)]
-    for done in range(1, rounds + 1):
-        steps = random.standard_normal((_TRIES // 2, _KNOBS)) * spread
+    for done, spread in enumerate(np.geomspace(_WIDEST, _NARROWEST, rounds), 1):
+        steps = random.standard_normal((_TRIES // 2, _KNOBS)) * scales * spread
         tries = path[-1] + np.concatenate((steps, -steps))
         scores = np.array(list(pool.map(lambda knobs: sample.score(stretched(knobs)), tries)))
         # Ties are common in a short log, and must pull in no direction.
         ranks = (scores[:, None] < scores).sum(axis=1)
         path.append(np.average(tries, axis=0, weights=weights[ranks]))
         progress(done / rounds)
-    return stretched(np.mean(path[(rounds + 1) // 2 :], axis=0))
+    return stretched(np.mean(path[2 * rounds // 3 :], axis=0))
 
 
 def _stretched(policy: Policy, crowd: float, knobs: Floats) -> Policy:
     header = policy.header
     memory = min(max(header.estimator.memory * math.exp(knobs[_MEMORY]), 1e-6), 1e6)
+    margin = header.estimator.margin * math.exp(knobs[_MARGIN])
     header = replace(
         header,
         # The tables are no longer any model's optimum, so the certificates go.
-        levels=tuple(Level(level.load * math.exp(knobs[_LOADS])) for level in header.levels),
-        estimator=replace(header.estimator, memory=memory),
+        levels=tuple(Level(level.load) for level in header.levels),
+        estimator=replace(header.estimator, memory=memory, margin=margin),
         method="fitted",
     )
     return Policy(header, _stretch(policy.bank, header.terms.k_min, crowd, knobs))

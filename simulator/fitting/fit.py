@@ -7,7 +7,7 @@ adjusted   those tables, improved on the log itself
 
 import os
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
 
@@ -28,15 +28,17 @@ from simulator.traffic import DAY, Trace
 STAGES = ("default", "tuned", "adjusted")
 MIN_STAYS = 20
 
-_ASSUMED_STAYS = (1.0, 0.25, 0.5, 2.0)
-_MEMORIES = (2.0, 1.0, 4.0, 0.5, 8.0, 0.25, 16.0, 0.12, 0.06, 0.03)
+_ASSUMED_STAYS = (1.0, 0.25, 0.5)
+_MEMORIES = (2.0, 1.0, 4.0, 0.5, 6.0, 0.25, 10.0, 0.12, 0.06)
+_MARGINS = (1.0, 1.2, 1.45)
 _HYSTERESES = (0.25, 1.0, 0.0)
 """Each starts with its default, which therefore wins a tie."""
 
-_STATES = 12e6
+_MOST_LEVELS = 36
+_STATES = 4.5e6
 """The states to solve in all, about two seconds' worth, beyond which the search narrows."""
 
-_ROUNDS, _ROUND_WORK = 60, 3e6
+_ROUNDS, _ROUND_WORK = 60, 2e6
 
 
 @dataclass(frozen=True)
@@ -103,8 +105,10 @@ class Fitter:
             raise InputError(
                 f"The log's mean stay is {trace.holding:.3g} s. Check --time-unit and its columns."
             )
-        tables = int(effort * _STATES / count_states(Model.of(terms, 1, 1)))
-        levels = levels or int(np.clip(tables // 4, DEFAULT_LEVELS, 24 * effort**0.5))
+        # A state takes longer to solve, the larger the bucket.
+        states = count_states(Model.of(terms, 1, 1)) * max(terms.bucket / 10, 1)
+        tables = int(effort**0.5 * _STATES / states)
+        levels = levels or int(np.clip(tables // 3, DEFAULT_LEVELS, _MOST_LEVELS * effort))
         stays = _ASSUMED_STAYS[: max(tables // levels, 1)]
         self.terms, self.fixed, self.effort = terms, dict(fixed or {}), effort
         self.exact = [
@@ -124,11 +128,10 @@ class Fitter:
     ) -> list[Policy]:
         """The policy of each stage, up to `last`."""
         policies = [self.exact[0]]
-        sample = Sample(trace, self.terms, int(60_000 * self.effort))
+        sample = Sample(trace, self.terms, int(36_000 * self.effort))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             if last != "default":
-                tries = self._tries()
-                policies.append(tries[np.argmax(list(pool.map(sample.score, tries)))])
+                policies.append(self._tuned(sample, pool))
             if last == "adjusted":
                 work = sample.events + policies[-1].bank.size / 16
                 rounds = int(np.clip(self.effort * _ROUND_WORK / work, 8, self.effort * _ROUNDS))
@@ -136,13 +139,20 @@ class Fitter:
                 policies.append(adjust(policies[-1], sample, rounds, steady, pool, progress))
         return policies
 
-    def _tries(self) -> list[Policy]:
-        memories = _MEMORIES[:1] if self.fixed.get("gain") else _MEMORIES
-        estimators = dict.fromkeys(
-            Estimator(**{"memory": memory, "hysteresis": hysteresis, **self.fixed})
-            for memory, hysteresis in product(memories, _HYSTERESES)
-        )
-        return [exact.amended(estimator=each) for exact in self.exact for each in estimators]
+    def _tuned(self, sample: Sample, pool: Executor) -> Policy:
+        """Search a grid. Hysteresis matters least, so a mean over it steadies the rest."""
+        memories = [self.fixed["memory"]] if "memory" in self.fixed else _MEMORIES
+        widths = [self.fixed["hysteresis"]] if "hysteresis" in self.fixed else _HYSTERESES
+        gain = self.fixed.get("gain", 0.0)
+        tries = [
+            exact.amended(estimator=Estimator(memory, gain, width, margin))
+            for exact, memory, margin, width in product(
+                self.exact, memories[:1] if gain else memories, _MARGINS, widths
+            )
+        ]
+        scores = np.reshape(list(pool.map(sample.score, tries)), (-1, len(widths)))
+        best = int(scores.mean(axis=1).argmax())
+        return tries[best * len(widths) + int(scores[best].argmax())]
 
 
 def _loads(terms: Terms, trace: Trace, levels: int, stay: float) -> list[float]:
@@ -154,7 +164,7 @@ def _loads(terms: Terms, trace: Trace, levels: int, stay: float) -> list[float]:
         return np.asarray(np.sqrt(count * (trace.holding / window)))
 
     at_arrivals = roots(trace.start[:: len(trace.start) // 5000 + 1])
-    top = min(1.05 * np.quantile(at_arrivals, 0.995), (4 * terms.k_max / stay) ** 0.5)
+    top = min(1.05 * np.quantile(at_arrivals, 0.995), (1.5 * terms.k_max / stay) ** 0.5)
     edges = np.linspace(0, top, 101)
     usual = np.histogram(np.minimum(at_arrivals, top), edges)[0] / len(at_arrivals)
     shares = np.append(0, np.cumsum(0.4 * usual + 0.6 / len(usual)))

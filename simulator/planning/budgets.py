@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from policies.errors import InputError
 from policies.geometry import Terms
 from policies.policy import Estimator, Policy
 from policies.progress import Progress, part, silent
@@ -18,9 +19,12 @@ from simulator.scoring.bound import bounds
 from simulator.scoring.replay import Controller
 from simulator.scoring.sample import Sample
 from simulator.scoring.score import Score, score, simulate
-from simulator.traffic import Generated, Traffic
+from simulator.traffic import HOUR, Generated, Traffic
 
 _FIT_EFFORT = 0.35
+_MOST_STAYS = 1000
+"""The longest wait for a token that is worth planning for, in mean stays."""
+
 _ROUND_BUDGETS = [
     float(f"{digits}e{power}")
     for power in range(-5, 8)
@@ -64,7 +68,7 @@ class _Trials:
     """Everything is tuned on `seen` and scored on `unseen`: for a log, its two halves."""
 
     def __init__(self, terms: Terms, traffic: Traffic) -> None:
-        self.terms = terms
+        self.terms, self.least = terms, HOUR / traffic.holding / _MOST_STAYS
         self.seen = self.unseen = traffic
         if not isinstance(traffic, Generated):
             self.seen, self.unseen = halves(traffic)
@@ -88,7 +92,7 @@ class _Trials:
         """Search the round numbers between the budgets already tried. More is taken as better."""
         enough = [budget for budget, got in self.scores.items() if got.efficiency >= target]
         high = min(enough, default=most)
-        low = max((budget for budget in self.scores if budget < high), default=high / 100)
+        low = max((budget for budget in self.scores if budget < high), default=self.least)
         between = [budget for budget in _ROUND_BUDGETS if low < budget < high] + [high]
         before = len(self.scores)
 
@@ -120,7 +124,13 @@ def plan(
     trials = _Trials(terms, traffic)
     every = score(rivals.Ladder(range(terms.k_min, terms.k_max + 1)), terms, trials.unseen)
     svc, pvp = Point.of(every), Point.of(score(rivals.Ladder([terms.k_max]), terms, trials.unseen))
-    budgets = sorted(set(budgets or (terms.updates_per_hour, *_sweep(svc.updates_per_hour))))
+    sweep = _sweep(max(svc.updates_per_hour, HOUR / traffic.holding))
+    budgets = sorted(set(budgets or (terms.updates_per_hour, *sweep)))
+    if budgets[0] < trials.least:
+        raise InputError(
+            f"A budget of {budgets[0]:g} is under one update in {_MOST_STAYS:,} mean stays. "
+            f"Give --budgets above {trials.least:.2g} an hour."
+        )
     sweeping, offers = part(progress, 0, 0.6 if target else 1), []
     with ThreadPoolExecutor(1) as pool:
         limits = pool.submit(bounds, terms, budgets, trials.unseen)

@@ -78,6 +78,12 @@ def test_plan_needs_no_policy_file_and_takes_a_log(tmp_path):
     assert "takes 10 channels: 2 Mbps" in out
 
 
+def test_plan_copes_with_a_link_that_never_needs_an_update():
+    got = json.loads(run("plan wireless.yaml --load 0.01 --hours 99 --target 1 --json").stdout)
+    assert got["svc"]["updates_per_hour"] < 0.02
+    assert got["least_budget"] < got["budgets"][0]["budget"]
+
+
 def test_a_fitted_policy_is_saved_and_runs():
     assert "kept" in run("train calls.yaml --trace calls.csv --levels 4").stdout
     assert (
@@ -101,6 +107,7 @@ def test_a_fitted_policy_is_saved_and_runs():
         ("simulate hfc.yaml --trace calls.csv --decisions calls.csv", "already in use"),
         ("simulate hfc.yaml --trace missing.csv", "cannot read"),
         ("plan hfc.yaml --load 5 --budgets 5,0", "--budgets"),
+        ("plan hfc.yaml --load 5 --budgets 0.002", "under one update"),
         ("plan hfc.yaml --load 5 --plot none/p.png", "no folder"),
         ("train hfc.yaml --load 5", "mean stay"),
         ("train hfc.yaml --trace calls.csv --objective channel-time", "bandwidth"),

@@ -50,7 +50,7 @@ def test_fitting_to_a_few_hours_of_noise_stays_near_the_optimum():
 def test_given_settings_are_kept_and_certificates_are_for_the_assumed_stay():
     fitter = Fitter(SMALL, office(10, 1), 3, {"memory": 0.7, "hysteresis": 0.4}, effort=0.2)
     for policy in fitter.stages(office(10, 1)):
-        assert policy.header.estimator == Estimator(0.7, 0, 0.4)
+        assert (policy.header.estimator.memory, policy.header.estimator.hysteresis) == (0.7, 0.4)
         assert len(policy.bank) == 3
     header, bank = fitter.exact[1].header, fitter.exact[1].bank
     stay, level = header.assumed_stay, header.levels[1]
