@@ -60,7 +60,9 @@ def train(
     """Make a link's policy file, for a load or fitted to a log."""
     from controller.config import read
     from policies import policy_file
-    from policies.policy import Estimator
+    from policies.model import Model
+    from policies.policy import Estimator, Header, Level, Policy
+    from policies.solver import MAX_STATES, count_states
     from policies.training import spaced_loads, train_exact
     from simulator.traffic import Generated, Traffic
 
@@ -77,6 +79,7 @@ def train(
         raise InputError(f"{error}.") from error
     held_out = reading = training = None
     traffic: Traffic
+    policy: Policy | Header
     if source.trace:
         from simulator.fitting.fit import fit
 
@@ -89,9 +92,14 @@ def train(
         load, holding = source.stated()
         traffic = Generated(load.low, load.high, holding, math.inf, seed=seed)
         loads = spaced_loads(load.low, load.high, levels)
-        with progress("Solving") as report:
-            policy = train_exact(entry.terms, holding, loads, estimator, objective, report)
-    if method != "exact":
+        if method != "exact" and count_states(Model.of(entry.terms, 1, 1)) > MAX_STATES:
+            policy = Header(
+                entry.terms, holding, tuple(map(Level, loads)), estimator, method, objective
+            )
+        else:
+            with progress("Solving") as report:
+                policy = train_exact(entry.terms, holding, loads, estimator, objective, report)
+    if method != "exact" or isinstance(policy, Header):
         from simulator.learning import draw_curve, retrain
 
         with progress("Training") as report:
@@ -124,18 +132,17 @@ def _print_held_out(held_out: "HeldOut") -> None:
 
 
 def _print_training(training: "Training", traffic: str) -> None:
+    scores = {training.policy.header.method: training.score}
+    verdict = "The link is too large to solve exactly, so there is nothing to compare with."
+    if training.exact:
+        scores["exact"] = training.exact
+        gap = 100 * (training.exact.efficiency - training.score.efficiency)
+        side = "short of" if gap >= 0 else "ahead of"
+        verdict = f"On {traffic}, it is {abs(gap):.2f} points {side} exact."
     seen = f"Learned from {training.arrivals:,} arrivals. " if training.arrivals else ""
-    print(f"\n{seen}On {traffic}, it is {100 * training.distance:.2f} points short of exact.\n")
+    print(f"\n{seen}{verdict}\n")
     rows = (
-        (
-            name,
-            f"{score.efficiency:.4f}",
-            f"{score.mean_channels:.2f}",
-            f"{score.updates_per_hour:.4g}",
-        )
-        for name, score in (
-            (training.policy.header.method, training.score),
-            ("exact", training.exact),
-        )
+        (name, f"{s.efficiency:.4f}", f"{s.mean_channels:.2f}", f"{s.updates_per_hour:.4g}")
+        for name, s in scores.items()
     )
     print_table(("", "efficiency", "mean channels", "updates an hour"), rows)

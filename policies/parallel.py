@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -12,6 +13,8 @@ from policies.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WAKE = 0.1
+
 
 def in_parallel(
     job: Callable[[Item, Progress], Result], items: Sequence[Item], progress: Progress
@@ -20,14 +23,17 @@ def in_parallel(
     shares = [0.0] * len(items)
 
     def run(index: int) -> Result:
-        def report(done: float) -> None:
-            shares[index] = done
-            progress(sum(shares) / len(shares))
-
-        result = job(items[index], report)
-        report(1.0)
+        result = job(items[index], partial(shares.__setitem__, index))
+        shares[index] = 1.0
         return result
 
     # Each job has a core of its own, so BLAS threads would only fight over them.
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(run, range(len(items))))
+        jobs = [pool.submit(run, index) for index in range(len(items))]
+        # Once polars is loaded, a signal no longer ends a wait, so each one is short.
+        while (state := wait(jobs, _WAKE)).not_done:
+            if any(each.exception() for each in state.done):
+                pool.shutdown(wait=False, cancel_futures=True)
+                break
+            progress(sum(shares) / len(shares))
+    return [each.result() for each in jobs]

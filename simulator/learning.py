@@ -27,12 +27,13 @@ from policies.table import Bank, Table
 from simulator.events import Events, events
 from simulator.scoring.replay import Replay
 from simulator.scoring.score import Score, simulate
-from simulator.traffic import Floats, Generated, Trace, Traffic
+from simulator.traffic import DAY, Floats, Generated, Trace, Traffic
 
 ARRIVALS = 5_000_000
 _LOG_ARRIVALS, _LOG_REHEARSALS = 15_000_000, 4
 """A log's steps are shared among all the levels, so it takes more."""
 _SCORED_ARRIVALS = 1_000_000
+_MAX_SCORED_DAYS = 40_000
 _MAX_PASSES = 5_000
 _CURVE_POINTS = 9
 
@@ -43,26 +44,18 @@ class Training:
     arrivals: int
     """Those that each table, or all of a log's tables together, learned from."""
     score: Score
-    exact: Score
-    """The exact policy's score on the same traffic."""
+    exact: Score | None
+    """The exact policy's score on the same traffic, unless the link is too large to solve."""
     curve: dict[int, Score]
     """The score after each number of arrivals."""
 
-    @property
-    def distance(self) -> float:
-        """How far the policy falls short of the exact one, in efficiency."""
-        return self.exact.efficiency - self.score.efficiency
-
     def figures(self) -> dict[str, object]:
-        return {
-            "arrivals": self.arrivals,
-            "efficiency": self.score.efficiency,
-            "exact_efficiency": self.exact.efficiency,
-            "distance_from_exact": self.distance,
-            "mean_channels": self.score.mean_channels,
-            "exact_mean_channels": self.exact.mean_channels,
-            "updates_per_hour": self.score.updates_per_hour,
-        }
+        names = "efficiency", "mean_channels", "updates_per_hour"
+        figures = {name: getattr(self.score, name) for name in names}
+        if self.exact:
+            figures["exact"] = {name: getattr(self.exact, name) for name in names}
+            figures["distance_from_exact"] = self.exact.efficiency - self.score.efficiency
+        return {"arrivals": self.arrivals, **figures}
 
 
 class Steps(NamedTuple):
@@ -76,14 +69,14 @@ class Steps(NamedTuple):
 
 
 def retrain(
-    exact: Policy,
+    exact: Policy | Header,
     traffic: Traffic,
     method: Planner | Settings,
     curve: bool = False,
     progress: Progress = silent,
 ) -> Training:
     """`curve` also scores the tables as they stood at points along the way."""
-    header = exact.header
+    header = exact.header if isinstance(exact, Policy) else exact
     if isinstance(method, Settings):
         header = structs.replace(header, method=method.rule, assumed_stay=1.0)
         banks = _learned(header, traffic, method, curve, progress)
@@ -93,7 +86,8 @@ def retrain(
     header = structs.replace(header, levels=tuple(Level(level.load) for level in header.levels))
     test, last = _test_traffic(traffic), max(banks)
     scores = {mark: simulate(Policy(header, bank), test) for mark, bank in banks.items()}
-    return Training(Policy(header, banks[last]), last, scores[last], simulate(exact, test), scores)
+    best = simulate(exact, test) if isinstance(exact, Policy) else None
+    return Training(Policy(header, banks[last]), last, scores[last], best, scores)
 
 
 def _planned(header: Header, method: Planner, progress: Progress) -> Bank:
@@ -195,7 +189,9 @@ def _test_traffic(traffic: Traffic) -> Traffic:
     if isinstance(traffic, Trace):
         return traffic
     seconds = _SCORED_ARRIVALS * traffic.holding / ((traffic.low + traffic.high) / 2)
-    return replace(traffic, seconds=seconds, seed=2**32 + traffic.seed)
+    seconds = min(seconds, _MAX_SCORED_DAYS * DAY)
+    peaks = max(traffic.peaks_per_day, DAY / seconds)  # so that it visits the whole range
+    return replace(traffic, seconds=seconds, peaks_per_day=peaks, seed=2**32 + traffic.seed)
 
 
 def draw_curve(training: Training, path: Path) -> None:
@@ -207,7 +203,8 @@ def draw_curve(training: Training, path: Path) -> None:
         panel = figure.subplots()
         figures = [getattr(score, name) for score in training.curve.values()]
         panel.semilogx(list(training.curve), figures, "o-", label=header.method)
-        panel.axhline(getattr(training.exact, name), color="k", ls=":", label="exact")
+        if training.exact:
+            panel.axhline(getattr(training.exact, name), color="k", ls=":", label="exact")
         panel.xaxis.set_major_formatter("{x:,.0f}")
         panel.set(
             title="Learning curve", xlabel="arrivals learned from", ylabel=name.replace("_", " ")

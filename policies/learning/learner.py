@@ -25,7 +25,8 @@ STEPS, SCALE, EPSILON = range(3)
 REWARD, TIME, COUNT = range(3)
 
 _STEP_SPAN = 1_000.0
-_EPSILON_SPAN = 1_000.0
+_EPSILON_SPAN, _UNREHEARSED_SPAN = 1_000.0, 300_000.0
+"""Exploring spoils the estimate of the gain, so it ends early unless it is all that there is."""
 _GAIN_SIZES = Schedule(DCM, 0.01, 3_000.0)
 
 
@@ -47,12 +48,13 @@ class Learner(NamedTuple):
     @staticmethod
     def of(settings: Settings, values: Values, levels: int, horizon: float) -> "Learner":
         first = settings.step_size or (0.01 if settings.schedule == "constant" else 0.1)
+        span = _UNREHEARSED_SPAN if settings.rehearsals == 0 else _EPSILON_SPAN
         return Learner(
             RULES.index(settings.rule),
             float(horizon),
             Schedule(SCHEDULES.index(settings.schedule), float(first), _STEP_SPAN),
             EXPLORATIONS.index(settings.exploration),
-            Schedule(DCM, float(settings.epsilon), _EPSILON_SPAN),
+            Schedule(DCM, float(settings.epsilon), span),
             1 if settings.rehearsals is None else settings.rehearsals,
             values,
             np.zeros(3),

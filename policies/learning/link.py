@@ -162,7 +162,7 @@ def learn_from(
     """Take a step to each event after the first, and return the last after-state."""
     values, greedy = learner.values, False
     # Tokens come as a Poisson stream. A steady bucket's fractions would be a hidden state, which
-    # was found to cost several points.
+    # makes for worse tables.
     wait = rng.standard_exponential()
     for event in range(1, len(times)):
         time, level, present = (

@@ -13,7 +13,7 @@ from simulator.video.scoring import Score, play
 from simulator.video.sources import Source, Video
 from simulator.video.study import Result
 
-_DRAWN_POINTS = 2_000
+_DRAWN_DECISIONS = 3_000
 _FIGURES = {
     "average_cost": "cost for each slot",
     "bandwidth_efficiency": "bandwidth efficiency",
@@ -68,17 +68,17 @@ def _draw_policy(panel: Axes, result: Result, level: int) -> None:
 
 def _draw_video(top: Axes, bottom: Axes, result: Result, video: Video, constant: Score) -> None:
     problem, kbps = result.problem, video.line_rate / 1000
-    rates, queues, _ = play(problem, result.policy, video.slots)
-    every = len(rates) // _DRAWN_POINTS + 1
-    times = np.arange(0, len(rates), every) * problem.rates * video.slot
-    width = max(problem.buffer, every * problem.rates)
-    starts = np.arange(0, len(video.slots), width)
-    arriving = np.add.reduceat(video.slots[:, PACKETS], starts) / width * kbps
+    slots = video.slots[: _DRAWN_DECISIONS * problem.rates]
+    rates, queues, _ = play(problem, result.policy, slots)
+    times = np.arange(len(rates)) * problem.rates * video.slot
+    starts = np.arange(0, len(slots), problem.buffer)
+    arriving = np.add.reduceat(slots[:, PACKETS], starts) / problem.buffer * kbps
     top.fill_between(starts * video.slot, arriving, step="post", alpha=0.35, label="video")
-    top.step(times, rates[::every] / problem.rates * kbps, "C1", where="post", label="reserved")
+    top.step(times, rates / problem.rates * kbps, "C1", where="post", label="reserved")
+    top.set_title("The video" if len(slots) == len(video.slots) else "The start of the video")
     top.axhline(constant.reserved_share * kbps, color="C3", ls="--", label="best constant rate")
     top.set(ylabel="kbps", ylim=(0, kbps * 1.15))
     top.legend(ncols=3, loc="upper center")
     bottom.sharex(top)
-    bottom.plot(times, queues[::every], lw=0.8)
+    bottom.plot(times, queues, lw=0.8)
     bottom.set(xlabel="seconds", ylabel="queued", ylim=(0, problem.buffer))

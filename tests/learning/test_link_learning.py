@@ -14,11 +14,11 @@ from policies.geometry import Terms
 from policies.learning.link_process import planned_table
 from policies.learning.settings import Exploration, Planner, Settings
 from policies.model import Model, best_gain
-from policies.policy import Estimator, Policy
+from policies.policy import Estimator, Header, Level, Policy
 from policies.solver import solve, table_gain
 from policies.table import HIGH, LOW, TARGET
 from policies.training import spaced_loads, train_exact
-from simulator.learning import retrain
+from simulator.learning import draw_curve, retrain
 from simulator.scoring.score import simulate
 from simulator.traffic import DAY, Generated, Trace
 from tests.rig import EXAMPLES
@@ -107,6 +107,14 @@ def test_the_tables_depend_on_the_seed_and_on_nothing_in_the_exact_ones():
     assert (bank != retrain(policy, traffic, replace(settings, seed=1)).policy.bank).any()
 
 
+def test_the_learning_curve_rises(tmp_path):
+    traffic, settings = Generated(84, 84, HOLDING, math.inf), Settings(experience=512_000)
+    training = retrain(exact(LARGE, 84.01), traffic, settings, curve=True)
+    assert training.curve[2000].efficiency + 0.01 < training.curve[512_000].efficiency
+    draw_curve(training, tmp_path / "curve.svg")
+    assert "gosavi" in (tmp_path / "curve.svg").read_text()
+
+
 def test_a_log_with_silent_nights_teaches_every_level():
     def log(seed):
         start, end = next(Generated(0.01, 8, HOLDING, 12 * DAY, 1, seed=seed).stays())
@@ -119,6 +127,14 @@ def test_a_log_with_silent_nights_teaches_every_level():
     assert (learned.bank[0] != learned.bank[-1]).any()
 
 
+def test_a_link_too_large_to_solve_can_be_learned():
+    header = Header(Terms(1e9, 100, 4000, 2000, 10), HOLDING, (Level(3000.0),))
+    traffic = Generated(3000, 3000, HOLDING, math.inf)
+    training = retrain(header, traffic, Settings(experience=500_000))
+    assert training.exact is None
+    assert training.score.efficiency > 0.95  # k_max alone gives 0.75
+
+
 def test_sizes_past_the_limits_are_refused():
     with pytest.raises(InputError, match="--method exact"):
         planned_table(Model(10, 200, 10, 50, 5), "value-iteration")
@@ -127,12 +143,11 @@ def test_sizes_past_the_limits_are_refused():
 def test_train_writes_a_policy_that_the_daemon_loads(headend, tmp_path):
     shutil.copy(EXAMPLES / "wireless.yaml", tmp_path)
     words = "train wireless.yaml --load 2:4.4 --levels 2 --holding 180s"
-    done = headend(*f"{words} --method gosavi --arrivals 4e5 --plot curve.svg --json".split())
+    done = headend(*f"{words} --method gosavi --arrivals 4e5 --json".split())
     report, header = json.loads(done.stdout), policy_file.load(tmp_path / "wireless.npz").header
     assert (header.method, [level.certificate for level in header.levels]) == ("gosavi", [None] * 2)
     assert report["arrivals"] == 400_000
     assert 0 < report["distance_from_exact"] < 0.01
-    assert (tmp_path / "curve.svg").stat().st_size
     headend("check", "wireless.yaml")
     assert (
         "--epsilon is for learners" in headend(*f"{words} --epsilon 0.2".split(), status=2).stderr
