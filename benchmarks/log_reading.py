@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.markdown import print_markdown
 from simulator.logs.reader import read_trace
 
 ROWS = 1_000_000
@@ -37,7 +38,7 @@ def logs():
 
 
 def main():
-    print(f"{'log':24}{'polars':>10}{'headend':>10}{'ratio':>7}")
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
         for name, frame in logs():
@@ -45,7 +46,10 @@ def main():
             readers = lambda: pl.read_csv(path, try_parse_dates=True), lambda: read_trace(path)
             times = [[timeit.timeit(read, number=1) for read in readers] for _ in range(7)]
             bare, ours = np.min(times, axis=0)
-            print(f"{name:24}{bare * 1e3:7.0f} ms{ours * 1e3:7.0f} ms{ours / bare:7.1f}")
+            rows.append(
+                (name, f"{bare * 1e3:.0f} ms", f"{ours * 1e3:.0f} ms", f"{ours / bare:.1f}")
+            )
+    print_markdown("Reading a million rows", ("log", "polars", "headend", "ratio"), rows)
 
 
 if __name__ == "__main__":

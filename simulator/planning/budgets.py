@@ -16,7 +16,6 @@ from simulator.fitting.fit import Fitter, halves
 from simulator.planning.sizing import Sizing, size
 from simulator.scoring import rivals
 from simulator.scoring.bound import bounds
-from simulator.scoring.replay import Controller
 from simulator.scoring.sample import Sample
 from simulator.scoring.score import Score, score, simulate
 from simulator.traffic import HOUR, Generated, Traffic
@@ -82,7 +81,7 @@ class _Trials:
     def rivals(self, budget: float) -> dict[str, Point]:
         terms = self._at(budget)
         sample = Sample(self.seen, terms, 40_000)
-        tuned: dict[str, Controller] = {
+        tuned = {
             "headroom": rivals.tuned_headroom(sample),
             "auto-bandwidth": rivals.tuned_auto_bandwidth(sample),
         }

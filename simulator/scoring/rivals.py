@@ -1,6 +1,6 @@
 """Other ways to set the channels. The tuned ones keep the same three promises as the product."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,8 @@ from controller.decision import Rules
 from policies import bucket
 from policies.bucket import permit, refilled
 from policies.compiled import kernel
-from policies.geometry import Terms
-from policies.policy import Estimator, Header, Level, Policy
-from policies.table import HIGH, LOW, TARGET
+from policies.geometry import MAX_CHANNELS, Terms
+from policies.policy import Estimator, Policy
 from simulator.events import Events
 from simulator.scoring.replay import CHANGE, Changes, Replay
 from simulator.scoring.sample import Sample, climb
@@ -40,48 +39,35 @@ class Ladder:
         return changes
 
 
-def headroom(terms: Terms, spare: float, slack: float, reserve: float) -> Replay:
-    """Move to users + `spare` when they pass the channels.
-
-    Do so too when `slack` further channels lie idle, if the bucket holds `reserve` tokens.
-    """
-    header = Header(terms, 1.0, (Level(1.0),))
-    bank, users = np.zeros(header.bank_shape, np.int32), np.arange(terms.k_max + 1)[:, None]
-    idle = np.where(np.arange(terms.bucket + 1) >= reserve, spare + slack, terms.k_max)
-    bank[0, :, :, HIGH], bank[0, :, :, TARGET] = users + idle, users + spare
-    bank[0, :, :, LOW] = users
-    return Replay(Rules.of(Policy(header, bank)))
-
-
-def tuned_headroom(sample: Sample) -> Replay:
-    terms = sample.terms
-    spares, reserves = _counts(terms.k_max), _reserves(terms)
-    knobs = climb(
-        lambda *knobs: sample.efficiency(lambda: headroom(terms, *knobs)), spares, spares, reserves
-    )
-    return headroom(terms, *knobs)
-
-
 class _Knobs(NamedTuple):
     k_min: int
     k_max: int
     bucket: int
     refill: float
-    interval: float
     spare: int
     reserve: int
+    idle: int
+    interval: float
 
 
-class AutoBandwidth:
-    """After MPLS-TE: move to each interval's peak + `spare`, and on overflow to users + `spare`.
+class Spare:
+    """Moves to users + `spare` whenever the users pass the channels.
 
-    An interval's move is skipped unless the bucket holds `reserve` tokens.
+    It comes down only while the bucket holds `reserve` tokens. *Headroom* does so when more than
+    `idle` channels lie idle. *Auto-bandwidth*, after MPLS-TE, moves at each `interval` to that
+    interval's peak + `spare`.
     """
 
-    def __init__(self, terms: Terms, interval: float, spare: float, reserve: float) -> None:
-        self.knobs = _Knobs(
-            terms.k_min, terms.k_max, terms.bucket, terms.refill, interval, int(spare), int(reserve)
-        )
+    def __init__(
+        self,
+        terms: Terms,
+        spare: float,
+        reserve: float,
+        idle: float = MAX_CHANNELS,
+        interval: float = np.inf,
+    ) -> None:
+        link = terms.k_min, terms.k_max, terms.bucket, terms.refill
+        self.knobs = _Knobs(*link, int(spare), int(reserve), int(idle), float(interval))
         self.state = np.empty(0)
 
     def __call__(self, chunk: Events) -> Changes:
@@ -90,23 +76,32 @@ class AutoBandwidth:
             self.state = np.array([now, now + knobs.interval, knobs.bucket, 0, 0, knobs.k_max])
         ticks = int((chunk.time[-1] - self.state[0]) / knobs.interval)
         changes = np.zeros(len(chunk.time) + 2 * ticks + 2, CHANGE)
-        return changes[: _auto_bandwidth(knobs, self.state, chunk, changes)]
+        return changes[: _keep_spare(knobs, self.state, chunk, changes)]
 
 
-def tuned_auto_bandwidth(sample: Sample) -> AutoBandwidth:
-    terms = sample.terms
-    usual = max(1 / terms.refill, sample.seconds / max(sample.events, 1), 1e-3)
-    knobs = climb(
-        lambda *knobs: sample.efficiency(lambda: AutoBandwidth(terms, *knobs)),
-        (usual * 2 ** np.arange(-2, 4.1, 0.25)).tolist(),
-        _counts(terms.k_max),
-        _reserves(terms),
-    )
-    return AutoBandwidth(terms, *knobs)
+def tuned_headroom(sample: Sample) -> Spare:
+    def make(spare: float, reserve: float, more: float) -> Spare:
+        return Spare(sample.terms, spare, reserve, idle=spare + more)
+
+    return _tuned(sample, make, _counts(sample.terms.k_max))
+
+
+def tuned_auto_bandwidth(sample: Sample) -> Spare:
+    def make(spare: float, reserve: float, interval: float) -> Spare:
+        return Spare(sample.terms, spare, reserve, interval=interval)
+
+    usual = max(1 / sample.terms.refill, sample.seconds / max(sample.events, 1), 1e-3)
+    return _tuned(sample, make, (usual * 2 ** np.arange(-2, 4.1, 0.25)).tolist())
+
+
+def _tuned(sample: Sample, make: Callable[..., Spare], own_knob: Sequence[float]) -> Spare:
+    reserves = [2 + more for more in _counts(sample.terms.bucket - 2)]
+    grids = _counts(sample.terms.k_max), reserves, own_knob
+    return make(*climb(lambda *knobs: sample.efficiency(lambda: make(*knobs)), *grids))
 
 
 @kernel(bucket)
-def _auto_bandwidth(knobs: _Knobs, state: Floats, chunk: Events, changes: Changes) -> int:
+def _keep_spare(knobs: _Knobs, state: Floats, chunk: Events, changes: Changes) -> int:
     then, tick, tokens = state[0], state[1], state[2]
     users, peak, channels = int(state[3]), int(state[4]), int(state[5])
     row = count = 0
@@ -118,7 +113,7 @@ def _auto_bandwidth(knobs: _Knobs, state: Floats, chunk: Events, changes: Change
         if now == tick:
             wanted = peak + knobs.spare if tokens >= knobs.reserve else channels
             peak, tick = users, tick + knobs.interval
-        if users > wanted:
+        if users > wanted or (wanted - users > knobs.idle and tokens >= knobs.reserve):
             wanted = users + knobs.spare
         wanted = permit(wanted, channels, max(users, knobs.k_min), knobs.k_max, tokens)
         if wanted != channels:
@@ -157,10 +152,6 @@ class Counted:
             loads[0] = rules.first_load
         self.recent, self.period = counts[-2 * quarters :], self.period + period[-1] - 1
         return self.replay(chunk, loads[period - 1])
-
-
-def _reserves(terms: Terms) -> list[int]:
-    return [2 + more for more in _counts(terms.bucket - 2)]
 
 
 def _counts(most: int) -> list[int]:

@@ -157,8 +157,8 @@ def test_any_tables_and_the_budgeted_rivals_keep_the_promises(seed, budget, buck
     for controller in (
         Replay(Rules.of(garbage)),
         rivals.Counted(garbage, 1),
-        rivals.headroom(terms, spare, slack, 2),
-        rivals.AutoBandwidth(terms, 30, spare, 2),
+        rivals.Spare(terms, spare, 2, idle=slack),
+        rivals.Spare(terms, spare, 2, interval=30),
     ):
         updates = updates_of(controller, traffic, 10)
         ahead = np.arange(len(updates)) - updates["time"] * terms.refill
