@@ -158,7 +158,7 @@ class Sheet:
                 .with_columns(pl.when(trimmed != "").then(trimmed))
                 .collect()
             )
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             if numeric:
                 return self.read(map(int, names), (), lines)
             raise InputError(

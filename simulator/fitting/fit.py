@@ -144,7 +144,7 @@ class Fitter:
         memories = [self.fixed["memory"]] if "memory" in self.fixed else _MEMORIES
         widths = [self.fixed["hysteresis"]] if "hysteresis" in self.fixed else _HYSTERESES
         gain = self.fixed.get("gain", 0.0)
-        tries = [
+        tries: list[Policy] = [
             exact.amended(estimator=Estimator(memory, gain, width, margin))
             for exact, memory, margin, width in product(
                 self.exact, memories[:1] if gain else memories, _MARGINS, widths
@@ -152,7 +152,8 @@ class Fitter:
         ]
         scores = np.reshape(list(pool.map(sample.score, tries)), (-1, len(widths)))
         best = int(scores.mean(axis=1).argmax())
-        return tries[best * len(widths) + int(scores[best].argmax())]
+        width = int(scores[best].argmax())
+        return tries[best * len(widths) + width]
 
 
 def _loads(terms: Terms, trace: Trace, levels: int, stay: float) -> list[float]:

@@ -170,6 +170,7 @@ def test_an_asterisk_log(read, more):
         ("start,duration\n1,1:30\n", {}, "hours or with minutes"),
         ("start,duration\n1700000000500,30\n", {}, "--duration-unit"),
         ("start,end,duration\n1,61,60000\n", {}, "--duration-unit"),
+        ('start,end\n1,2\n3,"', {}, "never closed"),
         ("start,end\n5,4\n", {}, "ends before it starts"),
         ("start,end\n1,2\n3,x\n4,y\n5,inf\n", {}, "line 3, column 'end': 'x'"),
         (CLEAN, {"end_column": "stop"}, "no column 'stop'"),
