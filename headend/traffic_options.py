@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from simulator.traffic import Generated, Trace, Traffic
 
 MAX_ARRIVALS, MAX_HOURS = 1e11, 1e6
-_USUAL_DAYS = 3650
+_USUAL_DAYS, _USUAL_MOST = 3650, 2e7
+"""By default, no more days than the first, and no more arrivals than the second."""
+
 _LAYOUT = (
     *("start_column", "end_column", "duration_column"),
     *("date_format", "time_unit", "duration_unit", "time_zone"),
@@ -157,6 +159,6 @@ class TrafficOptions(Source):
                 raise InputError(f"That is too much traffic. Give --hours up to {most:.3g}.")
         elif seconds is None:
             days = min(arrivals / rate / DAY, _USUAL_DAYS)
-            seconds = DAY * (math.ceil(days) if days > 0.02 else 50 * days)
+            seconds = min(DAY * math.ceil(days), _USUAL_MOST / rate)
         shape = peaks, self.stepped, factor, length, self.stays, self.seed
         return Generated(load.low, load.high, holding, seconds, *shape)

@@ -7,6 +7,7 @@ from pathlib import Path
 from policies.errors import InputError
 from simulator.delimited import Sheet, open_sheet, plain
 
+# These match names without case, spaces or punctuation: "Call start (ms)" is callstartms.
 _OF = "(?:acct|session|call|trip|connection|user|stay|total)?"
 _UNIT = "(?:in)?(?P<unit>[um]?s|millis(?:econds)?|sec(?:ond)?s?|min(?:ute)?s?|h|h(?:ou)?rs?|days?)?"
 _MOMENT = "(?:at|on|date|time|datetime|timestamp|ts)?(?:utc|local|epoch|unix)?"
