@@ -98,14 +98,18 @@ def running(role, time_scale=1):
 
 
 def headend_rate(links, messages, size, expected):
-    """The budget is sped up as much as the traffic is, so that updates take their true share."""
-    first, stream = traffic(links, messages, size)
+    """The budget is sped up about as much as the traffic is, so that updates take their share.
+
+    As many messages again go first, untimed, to spend the full buckets that new links have.
+    """
+    first, stream = traffic(links, 2 * messages, size)
+    first, stream = first + stream[:messages], stream[messages:]
     with running("headend", expected / links / EVENTS_A_LINK) as (broker, daemon):
         feed(broker, daemon, first)
         updates = daemon.metric("updates_total")
         wall, cpu = feed(broker, daemon, stream)
         share = (daemon.metric("updates_total") - updates) / messages
-        assert daemon.metric("events_total") == links + messages * size + 2
+        assert daemon.metric("events_total") == links + 2 * messages * size + 2
         peak = Path(f"/proc/{daemon.popen.pid}/status").read_text().split("VmHWM:")[1].split()[0]
     rate = messages * size / wall
     print(
@@ -126,9 +130,9 @@ def throughput():
 
 
 def scale():
-    few, many = (headend_rate(links, 400_000, 1, 30_000) for links in (100, 10_000))
+    few, many = (headend_rate(links, 300_000, 1, 40_000) for links in (100, 10_000))
     print(f"  an event costs {few / many:.2f} times as much with 10,000 links")
-    headend_rate(10_000, 40_000, 100, 300_000)
+    headend_rate(10_000, 20_000, 100, 300_000)
 
 
 def round_trips(broker, going, pause=0.003):

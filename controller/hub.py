@@ -9,7 +9,7 @@ from controller import limits
 from controller.link import Link, State
 from controller.messages import Update
 from controller.profiles import Profiles
-from controller.roster import Roster
+from controller.roster import Entries, Roster
 from controller.saved import Record, Saved, new_id
 
 _REMIND_RELEASED = 600.0
@@ -26,10 +26,9 @@ class Hub:
         self.users = 0
         self._touched: dict[str, Link] = {}
         self._put_off: set[str] = set()
-        self._unsaved: set[str] = set()
+        self.unsaved: list[Record] = []
         self._unpublished: dict[str, State] = {}
         self._timers: list[tuple[float, str]] = []
-        self._wakes: dict[str, float] = {}
         now = self.header.clock
         for name, (state, roster) in saved.links.items():
             if profile := profiles.get(name):
@@ -57,7 +56,6 @@ class Hub:
             else:
                 del self.links[name]
                 self._touched.pop(name, None)
-                self._wakes.pop(name, None)
                 self.users -= len(link.roster.present)
                 self._retire(link.state, now, ts)
         for name in profiles.named:
@@ -90,55 +88,50 @@ class Hub:
 
         While `hurried`, only needed rises are made, and the full decision is put off.
         """
-        self.header.clock = now
-        self._unsaved.update(self._touched)
+        self.header.clock, links = now, self.links
+        touched, self._touched = self._touched, {}
         if hurried:
-            self._put_off.update(self._touched)
+            self._put_off.update(touched)
         elif self._put_off:
-            self._touched.update(
-                (name, self.links[name]) for name in self._put_off & self.links.keys()
-            )
+            touched.update((name, links[name]) for name in self._put_off & links.keys())
             self._put_off.clear()
+        woken: dict[str, Link] = {}
         while self._timers and self._timers[0][0] <= now and not hurried:
             wake, name = heapq.heappop(self._timers)
-            if self._wakes.get(name) == wake:
-                del self._wakes[name]
-                self._touched[name] = self.links[name]
-        absences = min(limits.DEPARTURES_PER_LINK, limits.DEPARTURES // (len(self.links) or 1))
-        for name, link in self._touched.items():
-            seq, roster = link.state.seq, link.roster
-            self.users -= len(roster.present)
+            if (link := links.get(name)) and link.timer == wake:
+                link.timer, woken[name] = math.inf, link
+        absences = min(limits.DEPARTURES_PER_LINK, limits.DEPARTURES // (len(links) or 1))
+        for name, link in (touched | woken).items():
+            state, roster = link.state, link.roster
+            seq, users = state.seq, len(roster.present)
             wake = link.decide(now, ts, hurried)
-            self.users += len(roster.present)
-            roster.trim(absences)
-            if link.state.seq != seq:
-                self._unpublished[name] = link.state
-            if link.state.seq != seq or roster.changed:
-                self._unsaved.add(name)
-            if wake < self._wakes.get(name, math.inf):
-                self._wakes[name] = wake
+            self.users += len(roster.present) - users
+            if len(roster.absent) > absences:
+                roster.trim(absences)
+            if state.seq != seq:
+                self._unpublished[name] = state
+            if roster.changed or state.seq != seq or name in touched:
+                self.unsaved.append(Record(state, roster.take_changes()))
+            if wake < link.timer:
+                link.timer = wake
                 heapq.heappush(self._timers, (wake, name))
-        self._touched.clear()
-        if len(self._timers) > 2 * len(self._wakes) + 1_000:  # timers that earlier ones replaced
-            self._timers = sorted((wake, name) for name, wake in self._wakes.items())
+        if len(self._timers) > 2 * len(links) + 1_000:  # timers that earlier ones replaced
+            self._timers = sorted((link.timer, name) for name, link in links.items())
 
     @property
     def next_wake(self) -> float:
         return self._timers[0][0] if self._timers else math.inf
 
-    @property
-    def unsaved(self) -> bool:
-        return bool(self._unsaved)
-
     def take_unsaved(self) -> list[Record]:
-        names, self._unsaved = self._unsaved, set()
-        return self.records(names, whole=False)
+        records, self.unsaved = self.unsaved, []
+        return records
 
-    def records(self, names: Iterable[str], whole: bool) -> list[Record]:
+    def whole_records(self, names: Iterable[str]) -> list[Record]:
         records = []
         for name in names:
             if link := self.links.get(name):
-                records.append(Record(link.state, link.roster.take_changes(whole), whole))
+                entries: Entries = {**link.roster.absent, **link.roster.present}
+                records.append(Record(link.state, entries, whole=True))
             elif name in self.retired:
                 records.append(Record(self.retired[name], {}, retired=True))
         return records
@@ -185,6 +178,6 @@ class Hub:
             state.spend(state.k_max, "released", now, ts)
             self._unpublished[state.name] = state
         self.retired[state.name] = state
-        self._unsaved.add(state.name)
+        self.unsaved.append(Record(state, {}, retired=True))
         if len(self.retired) > limits.LINKS:
             del self.retired[next(iter(self.retired))]

@@ -1,7 +1,6 @@
 """One link's state, and every way that it changes. No I/O, and no clock: callers pass `now`."""
 
 import math
-from collections import deque
 
 from msgspec import Struct
 
@@ -10,11 +9,9 @@ from controller.estimator import load_after_arrival, load_now
 from controller.levels import switch_level
 from controller.profiles import Profile
 from controller.roster import Roster
+from controller.tally import Change, Tally
 from policies.bucket import refilled
 
-HISTORY = 20
-_RECENT = 10
-"""Recent updates are those of the time that fills the bucket this often, or up to twice that."""
 _SWEEPS = 20
 """Silent users are looked for at most this many times in one `expire_after`."""
 
@@ -52,44 +49,13 @@ class State(Struct, array_like=True, gc=False):
         self.channels, self.seq, self.reason, self.ts = channels, self.seq + 1, reason, ts
 
 
-class Change(Struct, gc=False):
-    ts: float
-    seq: int
-    channels: int
-    users: int
-    tokens: float
-    reason: str
-
-
-class Tally(Struct, gc=False):
-    """Counts since this process started."""
-
-    updates: int = 0
-    switches: int = 0
-    arrivals: int = 0
-    denied: int = 0
-    denied_at: float = -math.inf
-    expired: int = 0
-    corrected: int = 0
-    """Users whom a snapshot or a heartbeat showed us to be wrong about."""
-    used: float = 0.0
-    """The integral of users / channels."""
-    usable: float = 0.0
-    """The same, had there been an update at every event."""
-
-
 class Link:
-    __slots__ = (
-        *("_shares", "_sweep_at", "_tallied_at", "_reshaping", "history"),
-        *("_marks", "profile", "roster", "state", "tally"),
-    )
+    __slots__ = ("_reshaping", "_sweep_at", "profile", "roster", "state", "tally", "timer")
 
     def __init__(self, state: State, roster: Roster, profile: Profile, now: float) -> None:
-        self.state, self.roster, self.tally = state, roster, Tally()
-        self.history: deque[Change] = deque(maxlen=HISTORY)
-        self._tallied_at = now
-        self._shares = 0.0, 0.0
-        self._marks = (now, 0), (now, 0)
+        self.state, self.roster, self.tally = state, roster, Tally(((now, 0), (now, 0)))
+        self.timer = math.inf
+        """When the hub will next wake it."""
         self.adopt(profile, now)
 
     @staticmethod
@@ -205,26 +171,17 @@ class Link:
                 self.tally.switches += 1
             if forced:
                 self._update(channels if tokens >= 2 else state.k_max, "reload", now, ts)
+                tokens = state.tokens
             elif channels != state.channels:
                 self._update(channels, self._reason(channels, floor, now), now, ts)
-            wait = quiet_time(rules, state.tokens_now(now), level, state.load, elapsed)
-        self._measure(users, now)
+                tokens = state.tokens
+            wait = quiet_time(rules, tokens, level, state.load, elapsed)
+        self.tally.measure(users, state.channels, state.k_min, now)
         return min(now + wait, wake)
 
     def load(self, now: float) -> float:
         rules = self.profile.rules
         return load_now(self.state.load, now - self.state.load_at, rules.memory, rules.gain)
-
-    def usage(self, now: float) -> tuple[float, float]:
-        """The tally's `used` and `usable`, brought up to now. Efficiency is their ratio."""
-        elapsed = max(now - self._tallied_at, 0.0)
-        used, usable = self._shares
-        return self.tally.used + used * elapsed, self.tally.usable + usable * elapsed
-
-    def recent_updates(self, now: float) -> tuple[int, float]:
-        """How many updates there have been lately, and in how many seconds."""
-        since, before = self._marks[0]
-        return self.tally.updates - before, now - since
 
     def recover(self, now: float, ts: float) -> None:
         """The state can't be trusted: go to k_max, which the last token is kept for, with none."""
@@ -236,11 +193,8 @@ class Link:
     def _update(self, channels: int, reason: str, now: float, ts: float) -> None:
         state = self.state
         state.spend(channels, reason, now, ts)
-        self.tally.updates += 1
-        if (now - self._marks[1][0]) * state.refill > _RECENT * state.bucket:
-            self._marks = self._marks[1], (now, self.tally.updates)
-        users = len(self.roster.present)
-        self.history.append(Change(ts, state.seq, channels, users, state.tokens, reason))
+        change = Change(ts, state.seq, channels, len(self.roster.present), state.tokens, reason)
+        self.tally.count_update(change, now, state.bucket / state.refill)
 
     def _reason(self, channels: int, floor: int, now: float) -> str:
         if now < self.state.warm_at:
@@ -279,8 +233,3 @@ class Link:
         self.tally.expired += self.roster.expire(now - patience)
         oldest = min((stay.heard for stay in self.roster.present.values()), default=now)
         self._sweep_at = max(min(oldest, now) + patience, now + patience / _SWEEPS)
-
-    def _measure(self, users: int, now: float) -> None:
-        self.tally.used, self.tally.usable = self.usage(now)
-        users, self._tallied_at = min(users, self.state.k_max), now
-        self._shares = users / self.state.channels, users / max(users, self.state.k_min)

@@ -4,12 +4,17 @@ import logging
 import sys
 import time
 
+import msgspec
 import structlog
 
 from policies.bucket import refilled
 
 log = structlog.get_logger()
 _BURST, _PER_SECOND, _LONGEST = 10, 1.0, 200
+
+
+def _to_json(line: object, **_: object) -> str:
+    return msgspec.json.encode(line, enc_hook=repr).decode()
 
 
 def configure() -> None:
@@ -23,7 +28,10 @@ def configure() -> None:
             structlog.dev.ConsoleRenderer(exception_formatter=plain, repr_native_str=True)
         )
     else:
-        shared += [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+        shared += [
+            structlog.processors.format_exc_info,
+            structlog.processors.JSONRenderer(_to_json),
+        ]
     structlog.configure(
         shared,
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),

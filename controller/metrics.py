@@ -38,10 +38,13 @@ _PER_LINK: dict[str, tuple[str, Callable[[Link, float], float]]] = {
         "Users that a snapshot or a heartbeat showed to be miscounted.",
         lambda link, _: link.tally.corrected,
     ),
-    "used_seconds_total": ("Integral of users / channels.", lambda link, now: link.usage(now)[0]),
+    "used_seconds_total": (
+        "Integral of users / channels.",
+        lambda link, now: link.tally.usage(now)[0],
+    ),
     "usable_seconds_total": (
         "The same with an update at every event. Efficiency is used / usable.",
-        lambda link, now: link.usage(now)[1],
+        lambda link, now: link.tally.usage(now)[1],
     ),
 }
 

@@ -77,10 +77,9 @@ class Roster:
                 stay.heard = now
                 self.changed[user] = stay
 
-    def take_changes(self, whole: bool) -> Entries:
-        """The entries that changed since the last call, or all of them."""
+    def take_changes(self) -> Entries:
         changed, self.changed = self.changed, {}
-        return {**self.absent, **self.present} if whole else changed
+        return changed
 
     def apply(self, entries: Entries) -> None:
         for user, entry in entries.items():
@@ -93,5 +92,4 @@ class Roster:
 
     def trim(self, limit: int) -> None:
         """Forget the oldest absences, a quarter at a time, which keeps the cost even."""
-        if len(self.absent) > limit:
-            self.absent = dict(islice(self.absent.items(), len(self.absent) - limit * 3 // 4, None))
+        self.absent = dict(islice(self.absent.items(), len(self.absent) - limit * 3 // 4, None))

@@ -1,6 +1,7 @@
 """The process around the daemon: signals, reloads, reconnection, HTTP and the trial broker."""
 
 import asyncio
+import gc
 import signal
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -20,6 +21,9 @@ def run(path: Path) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # an early reload must not end the process
     profiles = Profiles.load(path)
     logs.configure()
+    # The daemon makes few cycles, and looking for them among many links would hold up events.
+    gc.freeze()
+    gc.set_threshold(50_000)
     asyncio.run(Service(profiles).run())
 
 

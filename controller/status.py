@@ -55,7 +55,7 @@ def detail(daemon: Daemon, name: str) -> bytes | None:
     if link is None:
         return None
     state = link.state
-    updates, seconds = link.recent_updates(now)
+    updates, seconds = link.tally.recent_updates(now)
     first = min((stay.since for stay in link.roster.present.values()), default=None)
     pinned = now < state.pin_ends
     more = {
@@ -76,14 +76,14 @@ def detail(daemon: Daemon, name: str) -> bytes | None:
         "warmup_seconds": max(state.warm_at - now, 0.0),
         "pin": state.pin if pinned else None,
         "pin_seconds": state.pin_ends - now if pinned else None,
-        "decisions": list(reversed(link.history)),
+        "decisions": list(reversed(link.tally.history)),
     }
     return encode(_summary(link, now) | more)
 
 
 def _summary(link: Link, now: float) -> dict[str, object]:
     state = link.state
-    updates, seconds = link.recent_updates(now)
+    updates, seconds = link.tally.recent_updates(now)
     return {
         "link": state.name,
         "condition": _condition(link, now),
@@ -113,5 +113,5 @@ def _condition(link: Link, now: float) -> str:
 
 
 def _efficiency(link: Link, now: float) -> float | None:
-    used, usable = link.usage(now)
+    used, usable = link.tally.usage(now)
     return used / usable if usable else None

@@ -94,7 +94,7 @@ class Store:
             self._to_carry, receipts = [*hub.retired, *hub.links], list(all_receipts)
         carrying = starting or bool(self._to_carry)
         count = len(self._to_carry) if self.failing else 4 + len(records) // 8
-        carried = hub.records(self._to_carry[:count], whole=True)
+        carried = hub.whole_records(self._to_carry[:count])
         del self._to_carry[:count]
         body = _encode(Entry(hub.header, records + carried, receipts))
         try:

@@ -1,3 +1,5 @@
+from typing import Any
+
 from headend.options import ConfigFile, Json
 from headend.output import print_json, print_table
 from policies.units import format_duration
@@ -7,7 +9,7 @@ def check(config: ConfigFile, json: Json = False) -> None:
     """Check a configuration and its policy files."""
     from controller.profiles import Profiles
 
-    links = [
+    links: list[dict[str, Any]] = [
         {
             "link": name,
             "k_min": profile.rules.k_min,

@@ -122,10 +122,10 @@ class Daemon(Process):
 
     def reload(self, **settings):
         """Returns once the daemon has taken or refused the new settings."""
-        before = self.log.read_text().count('"event": "reload')
+        before = self.log.read_text().count('"event":"reload')
         self.configure(**settings)
         self.signal(signal.SIGHUP)
-        until(lambda: self.log.read_text().count('"event": "reload') > before)
+        until(lambda: self.log.read_text().count('"event":"reload') > before)
 
     def get(self, path):
         """The status and the text of a page; 0 if nothing listens."""

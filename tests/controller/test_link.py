@@ -211,7 +211,7 @@ def test_efficiency_can_be_derived():
     core = Core(warmup=100.0)
     core.send(arrivals(range(5)))
     core.wait(50)
-    assert core.link.usage(50) == (25, 50)
+    assert core.link.tally.usage(50) == (25, 50)
 
 
 @pytest.mark.parametrize("gain", [0.0, 0.01])

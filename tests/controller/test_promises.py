@@ -1,5 +1,7 @@
 """The three promises, over random events, clocks, crashes, reloads and tables."""
 
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -78,7 +80,7 @@ def play(core, step, present):
 
 def check_budget(updates, bucket):
     times, seqs = [], {}
-    for before, after in zip(updates, updates[1:], strict=False):
+    for before, after in pairwise(updates):
         if (before.channels, before.rate_bps) != (after.channels, after.rate_bps):
             assert after.seq > seqs.get(after.epoch, -1)
             times.append(after.ts)

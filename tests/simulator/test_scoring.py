@@ -79,7 +79,7 @@ def test_the_daemon_makes_the_same_decisions(policy, traffic, grain, monkeypatch
     assert ours["time"] == pytest.approx([update.ts for update in theirs], abs=1e-4, rel=0)
     assert not np.isin(ours["time"], list(instants)).all(), "some should come from timers"
     figures, tally = simulate(policy, trace), core.link.tally
-    used, usable = core.link.usage(core.now)
+    used, usable = core.link.tally.usage(core.now)
     assert figures.efficiency == pytest.approx(used / usable)
     assert figures.switches_per_hour * figures.hours == pytest.approx(tally.switches)
     assert figures.denied_share == tally.denied / tally.arrivals

@@ -1,0 +1,63 @@
+"""What the metrics and the status page show of a link's past. None of it steers, or is saved."""
+
+import math
+from collections import deque
+
+from msgspec import Struct, field
+
+HISTORY = 20
+_RECENT = 10
+"""Recent updates are those of the time that fills the bucket this often, or up to twice that."""
+
+
+class Change(Struct, gc=False):
+    ts: float
+    seq: int
+    channels: int
+    users: int
+    tokens: float
+    reason: str
+
+
+class Tally(Struct, gc=False):
+    """Counts since this process started."""
+
+    marks: tuple[tuple[float, int], tuple[float, int]]
+    """Two past moments, each with the number of updates by then."""
+    history: deque[Change] = field(default_factory=lambda: deque(maxlen=HISTORY))
+    updates: int = 0
+    switches: int = 0
+    arrivals: int = 0
+    denied: int = 0
+    denied_at: float = -math.inf
+    expired: int = 0
+    corrected: int = 0
+    """Users whom a snapshot or a heartbeat showed us to be wrong about."""
+    used: float = 0.0
+    usable: float = 0.0
+    measured_at: float = 0.0
+    used_share: float = 0.0
+    usable_share: float = 0.0
+
+    def count_update(self, change: Change, now: float, filling_time: float) -> None:
+        self.updates += 1
+        self.history.append(change)
+        if now - self.marks[1][0] > _RECENT * filling_time:
+            self.marks = self.marks[1], (now, self.updates)
+
+    def recent_updates(self, now: float) -> tuple[int, float]:
+        """How many updates there have been lately, and in how many seconds."""
+        since, before = self.marks[0]
+        return self.updates - before, now - since
+
+    def measure(self, users: int, channels: int, k_min: int, now: float) -> None:
+        elapsed, self.measured_at = now - self.measured_at, now
+        self.used += self.used_share * elapsed
+        self.usable += self.usable_share * elapsed
+        self.used_share = users / channels if users < channels else 1.0
+        self.usable_share = users / k_min if users < k_min else 1.0
+
+    def usage(self, now: float) -> tuple[float, float]:
+        """The integral of users / channels, and what an update at every event would make it."""
+        elapsed = max(now - self.measured_at, 0.0)
+        return self.used + self.used_share * elapsed, self.usable + self.usable_share * elapsed
