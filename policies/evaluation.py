@@ -5,10 +5,12 @@ few unknowns: the value of each move (n, b), each column's anchor, and the k_max
 because eliminating its long lines would fill the matrix.
 """
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.linalg import splu
+from scipy.sparse import csc_array, csr_array
+from scipy.sparse.linalg import LinearOperator, gmres, spilu, splu
 
 from policies import model as problem
 from policies import sweeps
@@ -20,6 +22,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 
 _NEGLIGIBLE = 1e-15
+_DIRECT_ENTRIES = 40_000
+"""Beyond this, iterating from rough factors is several times quicker than exact ones."""
 
 
 def evaluate(model: Model, plan: Plan) -> float:
@@ -27,14 +31,25 @@ def evaluate(model: Model, plan: Plan) -> float:
     states, moves, tops, anchors = _unknowns(model, plan)
     entries, columns, rows, rewards = _equations(model, plan, states, moves, tops, anchors)
     matrix = csr_array((entries, columns, rows), shape=(len(rewards), len(rewards))).tocsc()
-    # The unknowns are numbered along n, which fills less than any order that SuperLU finds.
-    values = splu(matrix, permc_spec="NATURAL", diag_pivot_thresh=0.1).solve(rewards)
+    values = _solve(matrix, rewards)
     n, k, b = states.T
     plan.kept[b, k * (k + 1) // 2 + n] = values[:-1]
     plan.moved[:] = values[moves]
     gain = float(values[-1])
     sweeps.relax(model, plan, gain, False)
     return gain
+
+
+def _solve(matrix: csc_array, rewards: Floats) -> Floats:
+    # The unknowns are numbered along n, which fills less than any order that SuperLU finds.
+    order = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0.1}
+    if matrix.nnz > _DIRECT_ENTRIES:
+        with suppress(RuntimeError):  # rough factors can be singular
+            rough = LinearOperator(matrix.shape, spilu(matrix, 3e-3, 5, **order).solve, dtype=float)
+            values, failed = gmres(matrix, rewards, rtol=1e-12, restart=60, maxiter=3, M=rough)
+            if not failed:
+                return np.asarray(values)
+    return np.asarray(splu(matrix, **order).solve(rewards))
 
 
 @kernel(sweeps)

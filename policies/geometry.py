@@ -5,7 +5,7 @@ import math
 import msgspec
 
 MAX_CHANNELS = 5_000
-MAX_BUCKET = 1_000
+MAX_BUCKET = 500
 
 
 class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -17,7 +17,10 @@ _WAKE = 0.1
 
 
 def in_parallel(
-    job: Callable[[Item, Progress], Result], items: Sequence[Item], progress: Progress
+    job: Callable[[Item, Progress], Result],
+    items: Sequence[Item],
+    progress: Progress,
+    most_at_once: int | None = None,
 ) -> list[Result]:
     """The job's result for each item. The main thread only waits, so Ctrl-C acts at once."""
     shares = [0.0] * len(items)
@@ -27,10 +30,10 @@ def in_parallel(
         shares[index] = 1.0
         return result
 
+    workers = min(os.cpu_count() or 1, most_at_once or len(items) or 1)
     # Each job has a core of its own, so BLAS threads would only fight over them.
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
         jobs = [pool.submit(run, index) for index in range(len(items))]
-        # Once polars is loaded, a signal no longer ends a wait, so each one is short.
         while (state := wait(jobs, _WAKE)).not_done:
             if any(each.exception() for each in state.done):
                 pool.shutdown(wait=False, cancel_futures=True)

@@ -8,6 +8,7 @@ With g the gain, and `before` a state's relative value ahead of its decision, th
 For any values at all, the least and greatest right-hand side of the first equation bound g.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from policies.sweeps import Plan
 from policies.table import FIELDS, Table
 
 MAX_STATES = 60_000_000
+MIN_REFILL = 2.5e-4
 CERTIFICATE_WIDTH = 1e-5
 _SETTLED = 1e-7
 _MAX_ROUNDS = 200
@@ -38,15 +40,22 @@ def count_states(model: Model) -> int:
     return (model.k_max + 1) * (model.k_max + 2) // 2 * (model.bucket + 1)
 
 
-def solve(model: Model, guess: Table | None = None) -> Solution:
-    """`guess`, the table of a similar problem, saves some rounds."""
-    plan = _plan(model, _headroom(model) if guess is None else guess)
+def solve(model: Model) -> Solution:
+    if model.refill < MIN_REFILL:
+        raise InputError(
+            f"That budget is {model.refill:.2g} updates in a mean stay, and the least that can be "
+            f"solved is {MIN_REFILL:g}. Check the units of the stay, or raise updates_per_hour."
+        )
+    plan = _plan(model, _headroom(model))
+    width = math.inf
     for _ in range(_MAX_ROUNDS):
         gain = evaluate(model, plan)
         sweeps.retarget(model, plan, True)
         low, high = sweeps.gain_bounds(model, plan, True)
-        if high - low < _SETTLED:
+        # Where values are huge, rounding sets a floor under the width.
+        if high - low < _SETTLED or width <= high - low < CERTIFICATE_WIDTH / 2:
             break
+        width = high - low
         for _ in range(_SWEEPS_PER_ROUND):
             sweeps.relax(model, plan, gain, True)
             sweeps.retarget(model, plan, True)

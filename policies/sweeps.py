@@ -15,7 +15,7 @@ from policies.compiled import kernel
 from policies.model import Model, reward_rate
 from policies.table import HIGH, KEEP_MAX, LOW, TARGET, Table, look_up
 
-LEAK = 1e-11
+LEAK = 1e-13
 """A discount rate too small to matter, which keeps columns that are almost never left solvable."""
 
 TIE = 1e-11

@@ -1,14 +1,12 @@
 """Makes a policy: spaces the load levels, and solves a table for each, on every core."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from policies.geometry import Terms
 from policies.model import Model
+from policies.parallel import in_parallel
 from policies.policy import Estimator, Header, Level, Policy
 from policies.progress import Progress, silent
 from policies.solver import count_states, solve
@@ -40,13 +38,7 @@ def train_exact(
         Model.of(terms, load * assumed_stay, holding * assumed_stay, objective) for load in loads
     ]
     fitting = int(_MEMORY / _BYTES_PER_STATE / count_states(models[0]))
-    workers = max(1, min(os.cpu_count() or 1, fitting))
-    # Each table has a core of its own, so BLAS threads would only fight over them.
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-        jobs = [pool.submit(solve, model) for model in models]
-        for done, _ in enumerate(as_completed(jobs), 1):
-            progress(done / len(jobs))
-    solutions = [job.result() for job in jobs]
+    solutions = in_parallel(lambda model, _: solve(model), models, progress, max(fitting, 1))
     levels = tuple(
         Level(float(load), (solution.low, solution.high))
         for load, solution in zip(loads, solutions, strict=True)
