@@ -40,7 +40,7 @@ class Section:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise InputError(
                 f"{path}, line {line}: not valid YAML ({error.problem}). "
-                "Indent with spaces, and put quotes round a name that starts with *."
+                "Use plain spaces, not tabs, and put quotes round a name that starts with *."
             ) from None
         except yaml.YAMLError:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -33,8 +32,7 @@ app.callback()(lambda: None)
 def main() -> None:
     signal.signal(signal.SIGINT, _interrupt)
     for name in [name for name in COMMANDS if name in sys.argv[1:2]] or COMMANDS:
-        if find_spec(f"headend.{name}"):
-            app.command(name)(getattr(import_module(f"headend.{name}"), name))
+        app.command(name)(getattr(import_module(f"headend.{name}"), name))
     try:
         app(prog_name="headend")
     except InputError as error:

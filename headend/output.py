@@ -2,10 +2,11 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from policies.progress import Progress, silent
+from policies.progress import Progress
 
 
 def print_json(report: object) -> None:
@@ -33,9 +34,9 @@ def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]
 
 @contextmanager
 def progress(title: str) -> Iterator[Progress]:
-    """Show a progress bar on a terminal while the block runs."""
+    """Show a progress bar while the block runs; or, off a terminal, a line now and then."""
     if not sys.stderr.isatty():
-        yield silent
+        yield _lines(title)
         return
     from rich import console, progress
 
@@ -47,3 +48,15 @@ def progress(title: str) -> Iterator[Progress]:
     ) as bar:
         task = bar.add_task(title, total=1)
         yield lambda done: bar.update(task, completed=done)
+
+
+def _lines(title: str) -> Progress:
+    due = time.monotonic() + 2
+
+    def report(done: float) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + 5
+            print(f"{title}: {done:.0%}", file=sys.stderr)
+
+    return report

@@ -29,6 +29,7 @@ _SEPARATORS = "\t;|, "
 """In order of preference: decimal commas and dates put the last two inside cells."""
 
 _MISSING = ["", "\\N", "NULL", "null", "N/A", "n/a", "NA", "None", "-", "0000-00-00 00:00:00"]
+_AMBIGUOUS = "is ambiguous. Save the file with no thousands marks and commas between cells"
 
 Known = Callable[[str], bool]
 """Says whether a name, made `plain`, is one that the header may have."""
@@ -66,6 +67,8 @@ class Cells:
         if parsed.null_count() > cells.null_count():
             parsed = self._with_points(column).cast(pl.Float64, strict=False)
         values = parsed.to_numpy()
+        if self.sheet.separator != "," and not (values >= 1000).any():
+            self._refuse_thousands_points(column)
         if (finite := np.isfinite(values)).all():
             return values
         if strict:
@@ -82,6 +85,15 @@ class Cells:
         place = f"{self.sheet.path}, line {self.line(row)}, column {self.sheet.name(column)}"
         return InputError(f"{place}: {shown} {complaint}.")
 
+    def _refuse_thousands_points(self, column: int) -> None:
+        """Beside `596`, a `1.340` may well be 1340, unless some cell shows what the point is."""
+        text = self if self.text(column).dtype == pl.String else self.sheet.read([column])
+        cells = text.text(column)
+        grouped = cells.str.contains(r"^[1-9]\d{0,2}(\.\d{3})+$")
+        marked = cells.str.contains(r"[.,]")
+        if grouped.any() and not marked.all() and (grouped == marked).all():
+            raise text.error(grouped.arg_true()[0], column, _AMBIGUOUS)
+
     def _with_points(self, column: int) -> pl.Series:
         """The column with decimal points and no thousands marks, if its cells tell them apart."""
         cells = self.text(column).str.replace_all(r"(\d)[\s'](\d{3})", "$1$2")
@@ -92,8 +104,7 @@ class Cells:
             ungrouped = cells.str.replace_all(".", "", literal=True).zip_with(points, cells)
             return ungrouped.str.replace(",", ".", literal=True)
         if grouped.any() and not ((grouped & ~decimal) | cells.str.contains(r"^\d*\.\d+$")).any():
-            complaint = "is ambiguous. Save the file with decimal points and no thousands marks"
-            raise self.error(grouped.arg_true()[0], column, complaint)
+            raise self.error(grouped.arg_true()[0], column, _AMBIGUOUS)
         return cells.str.replace_all(",", "", literal=True).zip_with(grouped, cells)
 
 

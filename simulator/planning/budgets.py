@@ -9,8 +9,10 @@ from msgspec import structs
 
 from policies.errors import InputError
 from policies.geometry import Terms
+from policies.model import Model
 from policies.policy import Estimator, Policy
 from policies.progress import Progress, part, silent
+from policies.solver import count_states
 from policies.training import spaced_loads, train_exact
 from simulator.fitting.fit import Fitter, halves
 from simulator.planning.sizing import Sizing, size
@@ -21,6 +23,8 @@ from simulator.scoring.score import Score, score, simulate
 from simulator.traffic import HOUR, Generated, Traffic
 
 _FIT_EFFORT = 0.35
+_LARGE_STATES, _FEW_LEVELS = 500_000, 4
+"""Past about 300 channels the tables take all the time, and a few score nearly as well as many."""
 _MOST_STAYS = 1000
 """The longest wait for a token that is worth planning for, in mean stays."""
 
@@ -105,10 +109,12 @@ class _Trials:
         return structs.replace(self.terms, updates_per_hour=budget)
 
     def _train(self, terms: Terms) -> Policy:
-        seen = self.seen
+        large = count_states(Model.of(terms, 1, 1)) > _LARGE_STATES
+        seen, levels = self.seen, _FEW_LEVELS if large else None
         if isinstance(seen, Generated):
-            return train_exact(terms, seen.holding, spaced_loads(seen.low, seen.high), Estimator())
-        return Fitter(terms, seen, effort=_FIT_EFFORT).stages(seen)[-1]
+            loads = spaced_loads(seen.low, seen.high, levels)
+            return train_exact(terms, seen.holding, loads, Estimator())
+        return Fitter(terms, seen, levels, effort=_FIT_EFFORT).stages(seen)[-1]
 
 
 def plan(

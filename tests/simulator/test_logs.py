@@ -163,6 +163,11 @@ def test_an_asterisk_log(read, more):
         ("start,login,end\n1,2,3\n", {}, "'start' and 'login' could each"),
         ("start,end\n1,2\n3,5,4\n", {}, "line 3: there are more cells"),
         ('start,end\n"1,200","1,300"\n', {}, "line 2, column 'start': '1,200' is ambiguous"),
+        (
+            "start;duration\n5000;596\n6000;1.340\n",
+            {},
+            "line 3, column 'duration': '1.340' is ambig",
+        ),
         ("start,end\n01/02/2024 10:00,01/02/2024 11:00\n", {}, "day-first or month-first"),
         ("start,end\n10:00,11:00\n", {}, "no date"),
         ("start,end\n45000.25,45000.5\n", {}, "--time-unit d"),
