@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from controller.broker import Broker, parse_url
-from controller.topics import PresenceTopic, Topics, is_level, is_topic
+from controller.topics import PROBE_LINK, PresenceTopic, Topics, is_level, is_topic
 from controller.yaml_reader import Section
 from policies.errors import InputError
 from policies.geometry import Terms, channel_range
@@ -131,6 +131,8 @@ def _entry(
 ) -> Entry:
     if not is_level(name):
         raise links.error("a link's name is one level of a topic; leave out /, + and #", name)
+    if name == PROBE_LINK:
+        raise links.error("the daemon's probe has this name; choose another", name)
     link = links.section(name, _LINK_KEYS)
     capacity, *rates = (link.need(key, parse_rate) for key in ("capacity", "min_rate", "max_rate"))
     budget, bucket = link.need("updates_per_hour", parse_number), link.get("bucket", _whole, 10)

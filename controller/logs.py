@@ -1,8 +1,10 @@
 """Logs go to stderr: JSON lines, or readable ones on a terminal."""
 
 import logging
+import os
 import sys
 import time
+from contextlib import suppress
 
 import msgspec
 import structlog
@@ -11,6 +13,16 @@ from policies.bucket import refilled
 
 log = structlog.get_logger()
 _BURST, _PER_SECOND, _LONGEST = 10, 1.0, 200
+
+
+class _Stderr:
+    """A log that can't be written, as on a full disk, must not stop the daemon."""
+
+    def msg(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(2, f"{line}\n".encode(errors="backslashreplace"))
+
+    info = warning = error = msg
 
 
 def _to_json(line: object, **_: object) -> str:
@@ -34,7 +46,7 @@ def configure() -> None:
         ]
     structlog.configure(
         shared,
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()

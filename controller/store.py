@@ -127,19 +127,26 @@ class Store:
         os.close(self._lock)
 
     def _replay(self, saved: Saved) -> None:
+        try:
+            db = self._open()
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_IOERR"):
+                raise
+            # A full disk has no room for the shared index, which a sole reader can do without.
+            self._disconnect()
+            db = self._open("EXCLUSIVE")
         last = None
-        for row, crc, body in self._open().execute(
-            "SELECT id, crc, entry FROM journal ORDER BY id"
-        ):
+        for row, crc, body in db.execute("SELECT id, crc, entry FROM journal ORDER BY id"):
             if crc != crc32(body) or last not in (None, row - 1):
                 raise ValueError(f"row {row} of the journal is corrupt")
             saved.add(_decode(body))
             last, self._bytes = row, self._bytes + len(body)
 
-    def _open(self) -> sqlite3.Connection:
+    def _open(self, locking: str = "NORMAL") -> sqlite3.Connection:
         if self._db is None:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             db = self._db = sqlite3.connect(self.path, timeout=1)
+            db.execute(f"PRAGMA locking_mode = {locking}")
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > VERSION:
                 raise InputError(

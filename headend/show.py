@@ -89,7 +89,7 @@ def _print_bands(policy: "Policy", level: int) -> None:
     import numpy as np
 
     terms = policy.header.terms
-    users = np.unique(np.linspace(0, terms.k_max, _ROWS + 1).round().astype(int))
+    users = np.unique(np.linspace(0, terms.k_max, _ROWS + 1).round().astype(int).clip(1))
     tokens = np.unique(np.linspace(2, terms.bucket, _COLUMNS).round().astype(int))
     rows = (
         [n]

@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from policies.geometry import Terms
 
-OBJECTIVES = ("bandwidth", "channel-time")
-
 
 class Model(NamedTuple):
     k_min: int

@@ -121,7 +121,7 @@ def test_an_old_backup_reuses_no_seq(daemon, wire):
 
 def test_a_full_disk_means_k_max_and_no_lost_event(daemon, wire):
     steer_down(daemon, wire)
-    # No file may grow past 20 kB, which the journal's log already has and the daemon's log hasn't.
+    # The state's files have passed this size already, and the log hasn't.
     resource.prlimit(daemon.popen.pid, resource.RLIMIT_FSIZE, (12_000, resource.RLIM_INFINITY))
     wire.send("a", arrivals([3]))
     until(lambda: wire.channels("a") == 10)
@@ -131,7 +131,8 @@ def test_a_full_disk_means_k_max_and_no_lost_event(daemon, wire):
     daemon.start()
     assert (daemon.metric("users"), wire.channels("a")) == (3, 10)
 
-    resource.prlimit(daemon.popen.pid, resource.RLIMIT_FSIZE, (12_000, resource.RLIM_INFINITY))
+    # This time the log can't grow either.
+    resource.prlimit(daemon.popen.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
     wire.send("a", arrivals([4]))
     until(lambda: daemon.metric("state_ok") == 0)
     resource.prlimit(daemon.popen.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
@@ -140,6 +141,15 @@ def test_a_full_disk_means_k_max_and_no_lost_event(daemon, wire):
     daemon.kill()
     daemon.start()
     assert (daemon.metric("users"), wire.updates("a")[-1]["epoch"]) == (4, epoch)
+
+
+def test_starting_on_a_full_disk_keeps_the_users(daemon, wire):
+    steer_down(daemon, wire)
+    daemon.stop()
+    full = 1, resource.RLIM_INFINITY
+    daemon.spawn(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, full))
+    until(lambda: wire.channels("a") == 10)
+    assert (daemon.metric("state_ok"), daemon.metric("users")) == (0, 2)
 
 
 def test_a_second_daemon_is_turned_away(daemon, wire, headend, mosquitto, tmp_path):
