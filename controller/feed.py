@@ -171,7 +171,7 @@ class Feed:
 
     def _overflow(self, link: Link, message: Message) -> None:
         # There are users whom we can't count, and only k_max is safe for them.
-        link.state.warm_at = self._now + link.profile.warmup
+        link.warm_up(self._now)
         self.events -= 1
         self.refuse("too_many_users", message.topic, "split the links among prefixes")
 

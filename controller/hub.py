@@ -95,13 +95,12 @@ class Hub:
         elif self._put_off:
             touched.update((name, links[name]) for name in self._put_off & links.keys())
             self._put_off.clear()
-        woken: dict[str, Link] = {}
         while self._timers and self._timers[0][0] <= now and not hurried:
             wake, name = heapq.heappop(self._timers)
             if (link := links.get(name)) and link.timer == wake:
-                link.timer, woken[name] = math.inf, link
+                link.timer, touched[name] = math.inf, link
         absences = min(limits.DEPARTURES_PER_LINK, limits.DEPARTURES // (len(links) or 1))
-        for name, link in (touched | woken).items():
+        for name, link in touched.items():
             state, roster = link.state, link.roster
             seq, users = state.seq, len(roster.present)
             wake = link.decide(now, ts, hurried)
@@ -110,8 +109,11 @@ class Hub:
                 roster.trim(absences)
             if state.seq != seq:
                 self._unpublished[name] = state
-            if roster.changed or state.seq != seq or name in touched:
-                self.unsaved.append(Record(state, roster.take_changes()))
+            if link.unsaved:
+                link.unsaved = False
+                self.unsaved.append(Record.of(state, roster.take_changes()))
+            elif roster.changed:
+                self.unsaved.append(Record(name, roster.take_changes(), state.load, state.load_at))
             if wake < link.timer:
                 link.timer = wake
                 heapq.heappush(self._timers, (wake, name))
@@ -131,9 +133,9 @@ class Hub:
         for name in names:
             if link := self.links.get(name):
                 entries: Entries = {**link.roster.absent, **link.roster.present}
-                records.append(Record(link.state, entries, whole=True))
+                records.append(Record.of(link.state, entries, whole=True))
             elif name in self.retired:
-                records.append(Record(self.retired[name], {}, retired=True))
+                records.append(Record.of(self.retired[name], {}, retired=True))
         return records
 
     def take_updates(self) -> list[Update]:
@@ -178,6 +180,6 @@ class Hub:
             state.spend(state.k_max, "released", now, ts)
             self._unpublished[state.name] = state
         self.retired[state.name] = state
-        self.unsaved.append(Record(state, {}, retired=True))
+        self.unsaved.append(Record.of(state, {}, retired=True))
         if len(self.retired) > limits.LINKS:
             del self.retired[next(iter(self.retired))]

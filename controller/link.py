@@ -50,12 +50,17 @@ class State(Struct, array_like=True, gc=False):
 
 
 class Link:
-    __slots__ = ("_reshaping", "_sweep_at", "profile", "roster", "state", "tally", "timer")
+    __slots__ = (
+        *("_quiet_until", "_reshaping", "_sweep_at"),
+        *("profile", "roster", "state", "tally", "timer", "unsaved"),
+    )
 
     def __init__(self, state: State, roster: Roster, profile: Profile, now: float) -> None:
         self.state, self.roster, self.tally = state, roster, Tally(((now, 0), (now, 0)))
         self.timer = math.inf
         """When the hub will next wake it."""
+        self.unsaved = True
+        """The state has changed, in more than its estimate, since the store last had it."""
         self.adopt(profile, now)
 
     @staticmethod
@@ -80,11 +85,11 @@ class Link:
 
     def adopt(self, profile: Profile, now: float) -> None:
         """Run by a new profile. Tokens are carried over; the geometry waits for `decide`."""
-        state, rules = self.state, profile.rules
+        state, rules, self.unsaved = self.state, profile.rules, True
         if (state.refill, state.bucket) != (rules.refill, rules.bucket):
             state.tokens, state.tokens_at = min(state.tokens_now(now), rules.bucket), now
             state.refill, state.bucket = rules.refill, rules.bucket
-        self.profile, self._sweep_at = profile, now
+        self.profile, self._sweep_at, self._quiet_until = profile, now, now
         wanted = profile.entry.terms.capacity, rules.k_min, rules.k_max
         self._reshaping = (state.capacity, state.k_min, state.k_max) != wanted
         state.load = max(state.load, 1e-9)
@@ -120,7 +125,7 @@ class Link:
         self.roster.hear(user, None, now, lasting=True)
 
     def snapshot(self, users: list[str], now: float) -> None:
-        state = self.state
+        state, self.unsaved = self.state, True
         if now < state.warm_at:
             # With little else to go on, the number present is a fair estimate of the load.
             state.load, state.load_at = max(self.load(now), min(len(users), state.k_max)), now
@@ -130,13 +135,16 @@ class Link:
         self.roster.replace(users, now)
 
     def pin(self, channels: int, until: float) -> None:
-        self.state.pin, self.state.pin_ends = channels, until
+        self.state.pin, self.state.pin_ends, self.unsaved = channels, until, True
+
+    def warm_up(self, now: float) -> None:
+        self.state.warm_at, self.unsaved = now + self.profile.warmup, True
 
     def lose_track(self, now: float) -> None:
         """Events may have been missed, so hold k_max until a snapshot or the end of a warm-up."""
-        self.state.warm_at = now + self.profile.warmup
+        self.warm_up(now)
         self.roster.doubt(now)
-        self._sweep_at = now
+        self._sweep_at = self._quiet_until = now
 
     # What the link does about it.
 
@@ -160,24 +168,25 @@ class Link:
             if state.channels < min(max(users, floor), state.k_max):
                 self._update(state.k_max, self._reason(state.k_max, floor, now), now, ts)
             tokens = state.tokens_now(now)
-            wait = (1.000001 - tokens) / state.refill if tokens < 1 else math.inf
+            due = now + (1.000001 - tokens) / state.refill if tokens < 1 else math.inf
         else:
             rules, elapsed = self.profile.rules, now - state.load_at
             channels, level = decide(
                 rules, users, floor, state.channels, tokens, state.level, state.load, elapsed
             )
             if level != state.level:
-                state.level = level
+                state.level, self._quiet_until, self.unsaved = level, now, True
                 self.tally.switches += 1
             if forced:
                 self._update(channels if tokens >= 2 else state.k_max, "reload", now, ts)
-                tokens = state.tokens
             elif channels != state.channels:
                 self._update(channels, self._reason(channels, floor, now), now, ts)
-                tokens = state.tokens
-            wait = quiet_time(rules, tokens, level, state.load, elapsed)
+            if now >= self._quiet_until:  # other events can only put that moment off
+                wait = quiet_time(rules, state.tokens_now(now), level, state.load, elapsed)
+                self._quiet_until = now + wait
+            due = self._quiet_until
         self.tally.measure(users, state.channels, state.k_min, now)
-        return min(now + wait, wake)
+        return due if due < wake else wake
 
     def load(self, now: float) -> float:
         rules = self.profile.rules
@@ -193,6 +202,7 @@ class Link:
     def _update(self, channels: int, reason: str, now: float, ts: float) -> None:
         state = self.state
         state.spend(channels, reason, now, ts)
+        self._quiet_until, self.unsaved = now, True
         change = Change(ts, state.seq, channels, len(self.roster.present), state.tokens, reason)
         self.tally.count_update(change, now, state.bucket / state.refill)
 
@@ -215,7 +225,7 @@ class Link:
         if not paid or min(users, state.k_max) > terms.k_max:
             return False
         state.capacity, state.k_min, state.k_max = terms.capacity, terms.k_min, terms.k_max
-        self._reshaping = False
+        self._reshaping, self.unsaved = False, True
         return forced
 
     def _count_arrival(self, now: float, live: bool) -> None:

@@ -28,6 +28,7 @@ _TIMEOUT = 10.0
 _UNWRITTEN = 1_000
 _STEADY = 5.0
 """A connection that lasted this long resets the back-off."""
+_CORK = getattr(socket, "TCP_CORK", 0)
 _PUBACK = struct.Struct(">BBH").pack
 
 log = structlog.get_logger()
@@ -191,7 +192,13 @@ class Session:
 
     def send(self) -> None:
         """Write what is queued now, without waiting for the event loop's next turn."""
+        # Corked, a batch leaves in a few segments, and wakes the broker once.
+        sock = self._paho.socket() if _CORK and len(self._paho._out_packet) > 2 else None
+        if sock:
+            sock.setsockopt(socket.IPPROTO_TCP, _CORK, 1)
         self._client.write()
+        if sock and sock.fileno() >= 0:
+            sock.setsockopt(socket.IPPROTO_TCP, _CORK, 0)
 
     async def flush(self, timeout: float = _TIMEOUT) -> None:
         """Wait until the broker has confirmed all our messages."""

@@ -29,12 +29,21 @@ class Header(Struct):
     """When state was last lost. A link that seems new may have been spending until then."""
 
 
-class Record(Struct, array_like=True, gc=False):
-    state: State
+class Record(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Most events change only users and the estimate, so the rest of the state is optional."""
+
+    name: str
     users: Entries
+    load: float
+    load_at: float
+    state: State | None = None
     whole: bool = False
     """Whether `users` is the full roster, not just its changes."""
     retired: bool = False
+
+    @staticmethod
+    def of(state: State, users: Entries, whole: bool = False, retired: bool = False) -> "Record":
+        return Record(state.name, users, state.load, state.load_at, state, whole, retired)
 
 
 class Entry(Struct, gc=False):
@@ -59,13 +68,16 @@ class Saved:
         self.header = entry.header
         self.receipts.extend(entry.receipts)
         for record in entry.records:
-            name = record.state.name
-            _, roster = self.links.pop(name, (None, None))
+            name = record.name
+            known, roster = self.links.pop(name, None) or (None, Roster())
+            state = record.state or known
+            if state is None:
+                continue  # its earlier rows were deleted, because a whole record follows
+            state.load, state.load_at = record.load, record.load_at
             self.retired.pop(name, None)
             if record.retired:
-                self.retired[name] = record.state
+                self.retired[name] = state
                 continue
-            if roster is None or record.whole:
-                roster = Roster()
+            roster = Roster() if record.whole else roster
             roster.apply(record.users)
-            self.links[name] = record.state, roster
+            self.links[name] = state, roster

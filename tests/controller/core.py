@@ -50,11 +50,15 @@ class Core:
         self.journal, self.updates, self.answers = [], [], []
         self.restart()
 
-    def restart(self):
-        """Forget all but the journal, as a crash does."""
+    def saved(self):
         saved = Saved()
         for body in self.journal:
             saved.add(msgspec.msgpack.decode(body, type=SavedEntry))
+        return saved
+
+    def restart(self):
+        """Forget all but the journal, as a crash does."""
+        saved = self.saved()
         self.hub = Hub(saved, self.profiles, self.now)
         self.feed = Feed(self.hub, saved.receipts, lambda *_: None)
 

@@ -76,6 +76,8 @@ def play(core, step, present):
         core.hub.recover(core.now, core.now)
         core.batch()
     assert core.users == present
+    state, roster = core.saved().links["a"]
+    assert (state, roster.present) == (core.link.state, core.link.roster.present)
 
 
 def check_budget(updates, bucket):
