@@ -65,7 +65,7 @@ def test_the_measured_rate_follows_the_published_one(namespaces, tmp_path, mosqu
             seq = len(until(lambda: wire.updates("x")))
             wire.send("x", snapshot(users))
             published = until(lambda: wire.updates("x")[seq:])[0]["rate_bps"]
-            until(lambda: f'"seq": {seq},' in follower.log.read_text())
+            until(lambda: f'"seq":{seq},' in follower.log.read_text())
             # TCP may take a moment to find a new rate, so a few spans are allowed.
             for _ in range(6):
                 measured = received_rate(sink)
