@@ -38,6 +38,7 @@ def show(
         print_json(describe(policy))
     else:
         print_description(policy)
+        _print_levels(policy)
         _print_bands(policy, level)
 
 
@@ -49,8 +50,6 @@ def describe(policy: "Policy") -> dict[str, Any]:
 
 
 def print_description(policy: "Policy") -> None:
-    from policies.model import best_gain
-
     header, terms, estimator = policy.header, policy.header.terms, policy.header.estimator
     kind = (
         f"fixed gain {estimator.gain:g}"
@@ -69,17 +68,22 @@ def print_description(policy: "Policy") -> None:
         "method": f"{header.method}, for {header.objective}",
         "levels": f"{len(header.levels)}, for {' to '.join(dict.fromkeys(ends))} erlangs",
     }
+    if bounds := [level.certificate for level in header.levels if level.certificate]:
+        facts["certified"] = f"optimal to within {max(abs(b - a) for a, b in bounds):.0e}"
     print_table(None, facts.items())
-    if not any(level.certificate for level in header.levels):
-        return
-    rows = []
+
+
+def _print_levels(policy: "Policy") -> None:
+    from policies.model import best_gain
+
+    header, rows = policy.header, []
     for index, level in enumerate(header.levels):
         proof = ["-"] * 3
         if level.certificate:
             low, high = level.certificate
             proof[:2] = f"{low:.6f}", f"{abs(high - low):.0e}"
             if header.objective == "bandwidth":
-                proof[2] = f"{low / best_gain(terms, level.load * header.assumed_stay):.4f}"
+                proof[2] = f"{low / best_gain(header.terms, level.load * header.assumed_stay):.4f}"
         rows.append((index, f"{level.load:.4g}", *proof))
     print()
     print_table(("level", "load", "gain", "optimal to within", "efficiency"), rows)
