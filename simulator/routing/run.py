@@ -1,10 +1,10 @@
 """One run: one algorithm, one scenario, one seed."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from policies.progress import Progress, silent
 from simulator.routing.algorithms import Algorithm
 from simulator.routing.loop import Tally, advance, new_queues
 from simulator.routing.network import Ints
@@ -22,12 +22,7 @@ class Run(NamedTuple):
     tables: Tables
 
 
-def run(
-    scenario: Scenario,
-    algorithm: Algorithm,
-    seed: int,
-    on_ticks: Callable[[int], object] = lambda ticks: None,
-) -> Run:
+def run(scenario: Scenario, algorithm: Algorithm, seed: int, progress: Progress = silent) -> Run:
     """Simulate. A seed gives every algorithm the same packets."""
     network, ticks = scenario.network, scenario.ticks
     random = np.random.default_rng(seed)
@@ -43,5 +38,5 @@ def run(
             histogram[:] = sent[:] = 0
         created[start:end], pairs = scenario.draw(random, phase.load, end - start)
         advance(algorithm, tables, queues, tally, start, created[start:end], pairs)
-        on_ticks(end - start)
+        progress(end / ticks)
     return Run(created, tally, int(queues.lengths.sum()), tables)

@@ -1,13 +1,12 @@
 """Runs each algorithm in each scenario over several seeds, side by side."""
 
-import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from threading import Lock
+from itertools import islice, product
 
 import numpy as np
 
+from policies.parallel import in_parallel
 from policies.progress import Progress, silent
 from simulator.routing.algorithms import Algorithm
 from simulator.routing.network import Floats, Ints
@@ -40,43 +39,30 @@ def study(
     progress: Progress = silent,
     keep_next_hops: bool = False,
 ) -> list[Result]:
-    total = len(algorithms) * len(seeds) * sum(scenario.ticks for scenario in scenarios)
-    done, lock = 0, Lock()
-
-    def count(ticks: int) -> None:
-        nonlocal done
-        with lock:
-            done += ticks
-            progress(done / total)
-
-    def simulate(
-        scenario: Scenario, algorithm: Algorithm, seed: int
-    ) -> tuple[Summary, Ints | None]:
-        ran, hops = run(scenario, algorithm, seed, count), None
+    def simulate(job: tuple[str, Scenario, int], part: Progress) -> tuple[Summary, Ints | None]:
+        name, scenario, seed = job
+        ran, hops = run(scenario, algorithms[name], seed, part), None
         if keep_next_hops and seed == seeds[0]:
-            hops = next_hops(ran.tables, scenario.network, algorithm, scenario.ticks)
+            hops = next_hops(ran.tables, scenario.network, algorithms[name], scenario.ticks)
         return summarise(scenario, ran), hops
 
-    with ThreadPoolExecutor(_threads(scenarios[0])) as pool:
-        jobs = [
-            (name, scenario, [pool.submit(simulate, scenario, algorithm, seed) for seed in seeds])
-            for name, algorithm in algorithms.items()
-            for scenario in scenarios
-        ]
-        return [
-            _result(name, scenario, [job.result()[0] for job in runs], runs[0].result()[1])
-            for name, scenario, runs in jobs
-        ]
+    jobs = list(product(algorithms, scenarios, seeds))
+    runs = iter(in_parallel(simulate, jobs, progress, _most_at_once(scenarios[0])))
+    return [
+        _result(name, scenario, list(islice(runs, len(seeds))))
+        for name, scenario in product(algorithms, scenarios)
+    ]
 
 
-def _threads(scenario: Scenario) -> int:
+def _most_at_once(scenario: Scenario) -> int:
     network = scenario.network
     tables = 16 * network.nodes * len(network.target)
     run_bytes = tables + 16 * network.nodes * scenario.queue_limit + 120 * scenario.ticks
-    return max(1, min(os.cpu_count() or 1, _MEMORY // run_bytes))
+    return max(1, _MEMORY // run_bytes)
 
 
-def _result(name: str, scenario: Scenario, seeds: list[Summary], hops: Ints | None) -> Result:
+def _result(name: str, scenario: Scenario, runs: list[tuple[Summary, Ints | None]]) -> Result:
+    seeds, hops = [summary for summary, _ in runs], runs[0][1]
     with np.errstate(invalid="ignore"):
         curves = np.array([seed.curve[1] / seed.curve[0] for seed in seeds])
     scored = scenario.ticks - scenario.ticks // 2
