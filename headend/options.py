@@ -13,24 +13,24 @@ from policies.errors import InputError
 from policies.units import parse_duration, parse_number
 
 
-def duration(text: str) -> float:
-    """A typer `parser` for a positive duration, in seconds."""
+def parsed(parse: Callable[[str], float], text: str) -> float:
+    """Run one of `policies.units`' parsers, so that typer names the option in its error."""
     try:
-        seconds = parse_duration(text)
+        return parse(str(text).strip())
     except ValueError as error:
         raise typer.BadParameter(str(error)) from error
-    if seconds <= 0:
+
+
+def duration(text: str) -> float:
+    """A typer `parser` for a positive duration, in seconds."""
+    if (seconds := parsed(parse_duration, text)) <= 0:
         raise typer.BadParameter("give a duration above zero")
     return seconds
 
 
 def positive(text: str) -> float:
     """A typer `parser` for a finite number above zero."""
-    try:
-        number = parse_number(str(text))
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from error
-    if number <= 0:
+    if (number := parsed(parse_number, text)) <= 0:
         raise typer.BadParameter("give a number above zero")
     return number
 

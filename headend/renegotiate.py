@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from headend.learning_options import LearningOptions, amount
-from headend.options import Json, Plot, Seed, check_outputs, duration, grouped, positive
+from headend.options import Json, Plot, Seed, check_outputs, duration, grouped, parsed, positive
 from headend.output import print_json, print_table, progress
 from policies.errors import InputError
 from policies.learning.settings import Method
@@ -30,10 +30,7 @@ class Costs:
 
 
 def _cost(text: str) -> float:
-    try:
-        cost = parse_number(str(text).strip())
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from error
+    cost = parsed(parse_number, text)
     if not 0 <= cost <= MAX_COST:
         raise typer.BadParameter(f"give a cost from 0 to {MAX_COST}")
     return cost
@@ -45,10 +42,7 @@ def _costs(text: str) -> Costs:
 
 
 def _rate(text: str) -> float:
-    try:
-        return positive(str(parse_rate(text)))
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from error
+    return positive(str(parsed(parse_rate, text)))
 
 
 def _option(parser: Any, metavar: str, text: str) -> Any:
