@@ -36,7 +36,7 @@ class Hub:
                 self.users += len(roster.present)
             else:
                 self._retire(state, now, ts)
-        self.reload(profiles, now, ts)
+        self._serve(profiles, now, ts)
 
     def touch(self, name: str, now: float, ts: float) -> Link | None:
         """The link, marked for a decision, and made if it is new. None if there can't be one."""
@@ -49,7 +49,7 @@ class Hub:
         self._touched.update(self.links)
 
     def reload(self, profiles: Profiles, now: float, ts: float) -> None:
-        self.profiles, self.header.clock = profiles, now
+        self.header.clock = now
         for name, link in list(self.links.items()):
             if profile := profiles.get(name):
                 link.adopt(profile, now)
@@ -58,9 +58,7 @@ class Hub:
                 self._touched.pop(name, None)
                 self.users -= len(link.roster.present)
                 self._retire(link.state, now, ts)
-        for name in profiles.named:
-            self.touch(name, now, ts)
-        self.touch_all()
+        self._serve(profiles, now, ts)
 
     def lose_track(self, now: float) -> None:
         for link in self.links.values():
@@ -148,6 +146,13 @@ class Hub:
         released = (state for state in self.retired.values() if state.tokens_at > since)
         states = chain((link.state for link in self.links.values()), () if most else released)
         return [self._update(state) for state in islice(states, most)]
+
+    def _serve(self, profiles: Profiles, now: float, ts: float) -> None:
+        """Open the links that the profiles name, and mark every link for a decision."""
+        self.profiles = profiles
+        for name in profiles.named:
+            self.touch(name, now, ts)
+        self.touch_all()
 
     def _update(self, state: State) -> Update:
         link = self.links.get(state.name)
