@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.live.chaos import Chaos
+from tests.simulator.live.chaos import Chaos
 
 
 def main():

@@ -14,18 +14,18 @@ from typing import get_args
 from benchmarks.markdown import print_markdown
 from benchmarks.thesis import HOLDING, LARGE, LOADS, SMALL, exact, traffic
 from benchmarks.traces import LINKS
-from policies.geometry import Terms
-from policies.learning.settings import Exploration, Planner, Rule, Settings
-from policies.policy import Estimator
-from policies.training import train_exact
-from simulator.fitting.fit import fit
-from simulator.learning import ARRIVALS, retrain
-from simulator.logs.reader import read_trace
-from simulator.scoring.score import simulate
-from simulator.traffic import DAY, Generated
-from simulator.video.problem import Problem
-from simulator.video.sources import Geometric
-from simulator.video.study import solve
+from headend.policies.learning.settings import Exploration, Planner, Rule, Settings
+from headend.policies.policy import Estimator
+from headend.policies.solver.training import train_exact
+from headend.policies.terms import Terms
+from headend.simulator.fitting.fit import fit
+from headend.simulator.learning import ARRIVALS, retrain
+from headend.simulator.logs.reader import read_trace
+from headend.simulator.scoring.score import simulate
+from headend.simulator.studies.video.problem import Problem
+from headend.simulator.studies.video.sources import Geometric
+from headend.simulator.studies.video.study import solve
+from headend.simulator.traffic import DAY, Generated
 
 BUDGETS = {SMALL: 50, LARGE: 500}
 SETUP_COSTS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)

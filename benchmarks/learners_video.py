@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import get_args
 
 from benchmarks.markdown import print_markdown
-from policies.learning.settings import Rule, Settings
-from simulator.video.charts import draw_result
-from simulator.video.ffprobe import COMMAND, read_packets
-from simulator.video.problem import Problem
-from simulator.video.scoring import best_constant
-from simulator.video.sources import Video
-from simulator.video.study import solve
+from headend.policies.learning.settings import Rule, Settings
+from headend.simulator.studies.video.charts import draw_result
+from headend.simulator.studies.video.ffprobe import COMMAND, read_packets
+from headend.simulator.studies.video.problem import Problem
+from headend.simulator.studies.video.scoring import best_constant
+from headend.simulator.studies.video.sources import Video
+from headend.simulator.studies.video.study import solve
 
 SCENES = (
     "testsrc2=s=320x180",

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.markdown import print_markdown
-from simulator.logs.reader import read_trace
+from headend.simulator.logs.reader import read_trace
 
 ROWS = 1_000_000
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import topohub
 
 from benchmarks.simpy_link import events_per_second
-from simulator.routing.algorithms import ALGORITHMS
-from simulator.routing.network import grid
-from simulator.routing.run import run
-from simulator.routing.scenario import Scenario, Step
+from headend.simulator.studies.routing.algorithms import ALGORITHMS
+from headend.simulator.studies.routing.network import grid
+from headend.simulator.studies.routing.run import run
+from headend.simulator.studies.routing.scenario import Scenario, Step
 
 
 def hops_per_second(scenario, algorithm, repeats=7):

@@ -2,11 +2,11 @@
 
 import math
 
-from headend.output import print_table
-from simulator.routing.algorithms import select
-from simulator.routing.network import grid
-from simulator.routing.scenario import Scenario, Step
-from simulator.routing.study import study
+from headend.cli.output import print_table
+from headend.simulator.studies.routing.algorithms import select
+from headend.simulator.studies.routing.network import grid
+from headend.simulator.studies.routing.scenario import Scenario, Step
+from headend.simulator.studies.routing.study import study
 
 GRID = grid()
 

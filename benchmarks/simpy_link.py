@@ -5,8 +5,8 @@ import time
 
 import simpy
 
-from policies.bucket import permit, refilled, token_state
-from policies.table import look_up
+from headend.policies.bucket import permit, refilled, token_state
+from headend.policies.table import look_up
 
 LOAD, HOLDING, K_MAX = 84.01, 1 / 0.00555, 100
 

@@ -6,12 +6,12 @@ import time
 from benchmarks import simpy_link
 from benchmarks.markdown import print_markdown
 from benchmarks.simpy_link import HOLDING, K_MAX, LOAD
-from controller.decision import Rules
-from policies.geometry import Terms
-from policies.policy import Estimator
-from policies.training import spaced_loads, train_exact
-from simulator.scoring.score import simulate
-from simulator.traffic import HOUR, Generated
+from headend.policies.decision import Rules
+from headend.policies.policy import Estimator
+from headend.policies.solver.training import spaced_loads, train_exact
+from headend.policies.terms import Terms
+from headend.simulator.scoring.score import simulate
+from headend.simulator.traffic import HOUR, Generated
 
 TERMS = Terms(2e6, 10, K_MAX, 500, 10)
 

@@ -13,9 +13,9 @@ import numpy as np
 from quantecon.markov import DiscreteDP
 from scipy.sparse import csr_matrix
 
-from policies import policy_file
-from policies.model import Model
-from policies.solver import solve
+from headend.policies import policy_file
+from headend.policies.solver.iteration import solve
+from headend.policies.solver.model import Model
 
 LARGE = Model(10, 100, 10, 84.01, 500 / 3600 / 0.00555)
 DISCOUNT = 1 - 1e-7
@@ -81,7 +81,7 @@ def main():
         config.write_text(HUGE)
         # The command reports its own peak: a child's resource usage would count its parent's.
         script = (
-            "import atexit, sys; from headend.cli import main; "
+            "import atexit, sys; from headend.cli.main import main; "
             "atexit.register(lambda: print(open('/proc/self/status').read())); main()"
         )
         words = ["train", config, "--load", "180:970", "--holding", "180s", "--levels", "12"]

@@ -12,17 +12,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.markdown import print_markdown
-from policies.geometry import Terms
-from policies.learning.settings import Settings
-from policies.model import Model, best_gain
-from policies.policy import Estimator
-from policies.solver import table_gain
-from policies.training import spaced_loads, train_exact
-from simulator.charts import chart
-from simulator.learning import retrain
-from simulator.scoring.contest import score_rival
-from simulator.scoring.score import simulate
-from simulator.traffic import DAY, Generated
+from headend.policies.learning.settings import Settings
+from headend.policies.policy import Estimator
+from headend.policies.solver.iteration import table_gain
+from headend.policies.solver.model import Model, best_gain
+from headend.policies.solver.training import spaced_loads, train_exact
+from headend.policies.terms import Terms
+from headend.simulator.charts import chart
+from headend.simulator.learning import retrain
+from headend.simulator.scoring.contest import score_rival
+from headend.simulator.scoring.score import simulate
+from headend.simulator.traffic import DAY, Generated
 
 HOLDING, ARRIVALS = 1 / 0.00555, 1e6
 SMALL, LARGE = (4, 10), (10, 100)

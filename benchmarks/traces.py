@@ -11,14 +11,14 @@ import time
 from pathlib import Path
 
 from benchmarks.markdown import print_markdown
-from policies.geometry import Terms
-from simulator.fitting.fit import Fitter, fit
-from simulator.logs.reader import read_trace
-from simulator.scoring import rivals
-from simulator.scoring.bound import bounds
-from simulator.scoring.sample import Sample
-from simulator.scoring.score import score, simulate
-from simulator.traffic import DAY
+from headend.policies.terms import Terms
+from headend.simulator.fitting.fit import Fitter, fit
+from headend.simulator.logs.reader import read_trace
+from headend.simulator.scoring import rivals
+from headend.simulator.scoring.bound import bounds
+from headend.simulator.scoring.sample import Sample
+from headend.simulator.scoring.score import score, simulate
+from headend.simulator.traffic import DAY
 
 LINKS = (
     ("bank calls", "bank_calls_1999_02.csv", 30, (10, 30)),

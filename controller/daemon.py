@@ -9,18 +9,18 @@ from zlib import crc32
 
 import structlog
 
-from controller import mqtt
-from controller.clock import Clock
-from controller.feed import Feed
-from controller.hub import Hub
-from controller.logs import Complaints
-from controller.messages import Update, encode
-from controller.probe import Prober
-from controller.profiles import Profiles
-from controller.saved import Receipt, new_id
-from controller.store import Store
-from controller.survey import survey
-from controller.watch import Watch
+from headend.controller.clock import Clock
+from headend.controller.config.profiles import Profiles
+from headend.controller.core.engine import Hub
+from headend.controller.core.records import Receipt, new_id
+from headend.controller.logs import Complaints
+from headend.controller.mqtt import client as mqtt
+from headend.controller.mqtt.monitor import Watch
+from headend.controller.mqtt.payloads import Update, encode
+from headend.controller.mqtt.probe import Prober
+from headend.controller.mqtt.survey import survey
+from headend.controller.mqtt.translator import Feed
+from headend.controller.store.journal import Store
 
 _SAVE_CLOCK = 10.0
 """An idle daemon saves its clock this often, so a crash forfeits at most this much refilling."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 import structlog
 
-from policies.bucket import refilled
+from headend.policies.bucket import refilled
 
 log = structlog.get_logger()
 _BURST, _PER_SECOND, _LONGEST = 10, 1.0, 200

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import structlog
 
-from controller import logs, mqtt, web
-from controller.daemon import Daemon
-from controller.profiles import Profiles
-from policies.errors import InputError
+from headend.controller import logs
+from headend.controller.config.profiles import Profiles
+from headend.controller.daemon import Daemon
+from headend.controller.http import server as web
+from headend.controller.mqtt import client as mqtt
+from headend.errors import InputError
 
 log = structlog.get_logger()
 
@@ -43,7 +45,7 @@ class Service:
         async with AsyncExitStack() as stack:
             stack.callback(lambda: self.daemon.store.close())
             if config.broker.embedded:
-                from controller.embedded import embedded_broker
+                from headend.controller.mqtt.embedded import embedded_broker
 
                 await stack.enter_async_context(embedded_broker(config.broker.port))
             address = await stack.enter_async_context(web.serving(self, *config.http))

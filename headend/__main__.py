@@ -1,3 +1,3 @@
-from headend.cli import main
+from headend.cli.main import main
 
 main()

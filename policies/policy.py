@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import msgspec
 
-from policies.geometry import Terms
-from policies.table import FIELDS, Bank
+from headend.policies.table import FIELDS, Bank
+from headend.policies.terms import Terms
 
 MAX_LEVELS = 256
 

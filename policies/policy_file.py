@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.errors import InputError
-from policies.files import atomic_write
-from policies.policy import Header, Policy
+from headend.errors import InputError
+from headend.files import atomic_write
+from headend.policies.policy import Header, Policy
 
 VERSION = 1
 MAX_BYTES = 256 << 20

@@ -7,8 +7,8 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from policies.errors import InputError
-from policies.files import atomic_write
+from headend.errors import InputError
+from headend.files import atomic_write
 
 _STYLE = {
     "axes.grid": True,

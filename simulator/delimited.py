@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from policies.errors import InputError
+from headend.errors import InputError
 
 # Importing polars makes waits resume after Ctrl-C, which would keep a command from stopping.
 signal.siginterrupt(signal.SIGINT, True)

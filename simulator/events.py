@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.compiled import kernel
-from simulator.traffic import Floats, Traffic
+from headend.compiled import kernel
+from headend.simulator.traffic import Floats, Traffic
 
 
 class Events(NamedTuple):

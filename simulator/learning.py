@@ -14,20 +14,20 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from controller.decision import Rules
-from policies.learning import link
-from policies.learning.bands import learned_bank
-from policies.learning.link_process import planned_table
-from policies.learning.settings import Planner, Settings
-from policies.model import Model
-from policies.parallel import in_parallel
-from policies.policy import Header, Level, Policy
-from policies.progress import Progress, silent
-from policies.table import Bank, Table
-from simulator.events import Events, events
-from simulator.scoring.replay import Replay
-from simulator.scoring.score import Score, simulate
-from simulator.traffic import DAY, Floats, Generated, Trace, Traffic
+from headend.parallel import in_parallel
+from headend.policies.decision import Rules
+from headend.policies.learning import link
+from headend.policies.learning.bands import learned_bank
+from headend.policies.learning.link_process import planned_table
+from headend.policies.learning.settings import Planner, Settings
+from headend.policies.policy import Header, Level, Policy
+from headend.policies.solver.model import Model
+from headend.policies.table import Bank, Table
+from headend.progress import Progress, silent
+from headend.simulator.events import Events, events
+from headend.simulator.scoring.replay import Replay
+from headend.simulator.scoring.score import Score, simulate
+from headend.simulator.traffic import DAY, Floats, Generated, Trace, Traffic
 
 ARRIVALS = 5_000_000
 _LOG_ARRIVALS, _LOG_REHEARSALS = 15_000_000, 4
@@ -195,7 +195,7 @@ def _test_traffic(traffic: Traffic) -> Traffic:
 
 
 def draw_curve(training: Training, path: Path) -> None:
-    from simulator.charts import chart
+    from headend.simulator.charts import chart
 
     header = training.policy.header
     name = "efficiency" if header.objective == "bandwidth" else "mean_channels"

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from policies.policy import Policy
-from policies.table import HIGH, LOW, TARGET
-from simulator.charts import chart
+from headend.policies.policy import Policy
+from headend.policies.table import HIGH, LOW, TARGET
+from headend.simulator.charts import chart
 
 
 def draw_table(policy: Policy, level: int, path: Path) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from policies.learning.link import Link
-from policies.learning.values import Floats, Values, row_of
-from policies.model import Model
-from policies.table import FIELDS, KEEP_MAX, Bank, Table
+from headend.policies.learning.link import Link
+from headend.policies.learning.values import Floats, Values, row_of
+from headend.policies.solver.model import Model
+from headend.policies.table import FIELDS, KEEP_MAX, Bank, Table
 
 _ENOUGH_VISITS = 30
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from policies.learning.settings import Exploration
+from headend.policies.learning.settings import Exploration
 
 EXPLORATIONS = get_args(Exploration)
 EPSILON_GREEDY, BOLTZMANN, RECENCY, UNCERTAINTY, EPSILON_DIRECTED, VISIT_PROBABILITY = range(6)

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from policies.learning import exploration, rules, schedules
-from policies.learning import values as approximation
-from policies.learning.exploration import AGE, EXPLORATIONS, VISITS, WORTH, Actions
-from policies.learning.rules import RULES, Gain
-from policies.learning.schedules import DCM, SCHEDULES, Schedule, size_at
-from policies.learning.settings import Settings
-from policies.learning.values import Place, Values, nearest, nudge, value_at
+from headend.policies.learning import exploration, rules, schedules
+from headend.policies.learning import values as approximation
+from headend.policies.learning.exploration import AGE, EXPLORATIONS, VISITS, WORTH, Actions
+from headend.policies.learning.rules import RULES, Gain
+from headend.policies.learning.schedules import DCM, SCHEDULES, Schedule, size_at
+from headend.policies.learning.settings import Settings
+from headend.policies.learning.values import Place, Values, nearest, nudge, value_at
 
 PARTS = (exploration, rules, schedules, approximation)
 """What a compiled loop uses through this module."""

@@ -15,15 +15,24 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from policies import model as problem
-from policies.compiled import kernel
-from policies.errors import InputError
-from policies.geometry import Terms
-from policies.learning import learner as learning
-from policies.learning.learner import PARTS, Learner, Step, choose, explores, learn, offer, teach
-from policies.learning.settings import Settings
-from policies.learning.values import Place, Values, axis, value_at, value_at_knot, zeros
-from policies.model import Model, reward_rate
+from headend.compiled import kernel
+from headend.errors import InputError
+from headend.policies.learning import learner as learning
+from headend.policies.learning.learner import (
+    PARTS,
+    Learner,
+    Step,
+    choose,
+    explores,
+    learn,
+    offer,
+    teach,
+)
+from headend.policies.learning.settings import Settings
+from headend.policies.learning.values import Place, Values, axis, value_at, value_at_knot, zeros
+from headend.policies.solver import model as problem
+from headend.policies.solver.model import Model, reward_rate
+from headend.policies.terms import Terms
 
 MAX_WEIGHTS = 20_000_000
 _SMALL_LINK = 20

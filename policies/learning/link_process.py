@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from policies.errors import InputError
-from policies.learning.bands import bands
-from policies.learning.planning import Process, plan
-from policies.learning.settings import Planner
-from policies.model import Model, reward_rate
-from policies.table import Table
+from headend.errors import InputError
+from headend.policies.learning.bands import bands
+from headend.policies.learning.planning import Process, plan
+from headend.policies.learning.settings import Planner
+from headend.policies.solver.model import Model, reward_rate
+from headend.policies.table import Table
 
 MAX_STATES = 120_000
 

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from policies.compiled import kernel
-from policies.errors import InputError
-from policies.learning.settings import Planner
+from headend.compiled import kernel
+from headend.errors import InputError
+from headend.policies.learning.settings import Planner
 
 Floats = NDArray[np.float64]
 Choices = NDArray[np.int64]

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple, get_args
 
-from policies.learning.settings import Rule
+from headend.policies.learning.settings import Rule
 
 RULES = get_args(Rule)
 GOSAVI, R_LEARNING, Q_LEARNING = range(3)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from policies.learning.settings import ScheduleName
+from headend.policies.learning.settings import ScheduleName
 
 SCHEDULES = get_args(ScheduleName)
 CONSTANT, RECIPROCAL, DCM = range(3)

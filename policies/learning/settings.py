@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from policies.errors import InputError
+from headend.errors import InputError
 
 Planner = Literal[
     "exact", "policy-iteration", "value-iteration", "relative-value-iteration", "asynchronous"

@@ -12,12 +12,12 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from policies.compiled import kernel
-from policies.policy import Level, Policy
-from policies.progress import Progress, silent
-from policies.table import HIGH, LOW, TARGET, Bank
-from simulator.scoring.sample import Sample
-from simulator.traffic import Floats
+from headend.compiled import kernel
+from headend.policies.policy import Level, Policy
+from headend.policies.table import HIGH, LOW, TARGET, Bank
+from headend.progress import Progress, silent
+from headend.simulator.scoring.sample import Sample
+from headend.simulator.traffic import Floats
 
 _ROOM, _SLACK, _EARLY, _MEMORY, _MARGIN, _KNOBS = 0, 4, 8, 10, 11, 12
 """Where each part's numbers begin: the target's room above the users, the slack above that, the

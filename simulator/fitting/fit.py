@@ -13,17 +13,17 @@ from itertools import product
 
 import numpy as np
 
-from policies.errors import InputError
-from policies.geometry import Terms
-from policies.model import Model
-from policies.policy import Estimator, Policy
-from policies.progress import Progress, part, silent
-from policies.solver import count_states
-from policies.training import DEFAULT_LEVELS, train_exact
-from simulator.fitting.adjustment import adjust
-from simulator.scoring.sample import Sample
-from simulator.scoring.score import simulate
-from simulator.traffic import DAY, Trace
+from headend.errors import InputError
+from headend.policies.policy import Estimator, Policy
+from headend.policies.solver.iteration import count_states
+from headend.policies.solver.model import Model
+from headend.policies.solver.training import DEFAULT_LEVELS, train_exact
+from headend.policies.terms import Terms
+from headend.progress import Progress, part, silent
+from headend.simulator.fitting.adjustment import adjust
+from headend.simulator.scoring.sample import Sample
+from headend.simulator.scoring.score import simulate
+from headend.simulator.traffic import DAY, Trace
 
 STAGES = ("default", "tuned", "adjusted")
 MIN_STAYS = 20

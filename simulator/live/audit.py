@@ -12,8 +12,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from controller import limits
-from controller.messages import (
+from headend.controller import limits
+from headend.controller.config.profiles import Profile
+from headend.controller.mqtt.payloads import (
     Arrival,
     Denial,
     Departure,
@@ -24,9 +25,8 @@ from controller.messages import (
     read,
     read_events,
 )
-from controller.profiles import Profile
-from controller.topics import Topics
-from simulator.live.census import GRACE, Census, Moment
+from headend.controller.mqtt.topics import Topics
+from headend.simulator.live.census import GRACE, Census, Moment
 
 Promise = Literal["budget", "room", "admission"]
 PROMISES: tuple[Promise, ...] = ("budget", "room", "admission")

@@ -10,8 +10,8 @@ from collections import OrderedDict
 
 from msgspec import Struct
 
-from controller.messages import Arrival, Departure, Heartbeat, Snapshot
-from controller.roster import LATE
+from headend.controller.core.roster import LATE
+from headend.controller.mqtt.payloads import Arrival, Departure, Heartbeat, Snapshot
 
 GRACE = 10.0
 """The longest that a busy machine is taken to hold up a message, in seconds."""

@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from controller.config import Config, Entry
-from controller.profiles import Profile, Profiles
-from controller.topics import PROBE_LINK, is_level
-from policies.errors import InputError
-from simulator.traffic import Generated, Traffic
+from headend.controller.config.profiles import Profile, Profiles
+from headend.controller.config.settings import Config, Entry
+from headend.controller.mqtt.topics import PROBE_LINK, is_level
+from headend.errors import InputError
+from headend.simulator.traffic import Generated, Traffic
 
 Kind = Literal["hfc", "wireless"]
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from simulator.live.crowd import Crowd, Kind
-from simulator.live.play import Play
-from simulator.live.trial import trial_daemon
-from simulator.traffic import DAY, Generated
+from headend.simulator.live.crowd import Crowd, Kind
+from headend.simulator.live.play import Play
+from headend.simulator.live.trial import trial_daemon
+from headend.simulator.traffic import DAY, Generated
 
 SPEED = 90
 """A mean stay of three minutes takes two seconds, which the embedded broker carries with ease."""

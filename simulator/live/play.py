@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from controller import mqtt
-from controller.config import Config
-from controller.messages import Snapshot, encode
-from policies.errors import InputError
-from simulator.live.audit import Auditor, Breach, Promise
-from simulator.live.census import GRACE
-from simulator.live.crowd import MAX_CONNECTIONS, Crowd, Visit
-from simulator.live.user import Tally, User
-from simulator.traffic import HOUR
+from headend.controller.config.settings import Config
+from headend.controller.mqtt import client as mqtt
+from headend.controller.mqtt.payloads import Snapshot, encode
+from headend.errors import InputError
+from headend.simulator.live.audit import Auditor, Breach, Promise
+from headend.simulator.live.census import GRACE
+from headend.simulator.live.crowd import MAX_CONNECTIONS, Crowd, Visit
+from headend.simulator.live.user import Tally, User
+from headend.simulator.traffic import HOUR
 
 _LOOK = 0.05
 

@@ -19,8 +19,8 @@ from pathlib import Path
 
 import yaml
 
-from controller.profiles import Profiles
-from policies.errors import InputError
+from headend.controller.config.profiles import Profiles
+from headend.errors import InputError
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def trial_daemon(settings: Mapping[str, object]) -> Iterator[tuple[Profiles, str
         path.write_text(yaml.safe_dump({"broker": broker, **settings}, sort_keys=False))
         with subprocess.Popen(
             [sys.executable, "-m", __name__, str(path)],
-            cwd=Path(__file__).parents[2],
+            cwd=folder,
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -72,7 +72,7 @@ def _serve(path: Path) -> None:
         os._exit(0)
 
     threading.Thread(target=follow_parent, daemon=True).start()
-    from controller import service
+    from headend.controller import service
 
     try:
         service.run(path)

@@ -6,11 +6,20 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from controller import mqtt
-from controller.config import Config
-from controller.messages import Arrival, Departure, Event, Heartbeat, Reply, Update, encode, read
-from controller.profiles import Profile
-from simulator.live.census import GRACE
+from headend.controller.config.profiles import Profile
+from headend.controller.config.settings import Config
+from headend.controller.mqtt import client as mqtt
+from headend.controller.mqtt.payloads import (
+    Arrival,
+    Departure,
+    Event,
+    Heartbeat,
+    Reply,
+    Update,
+    encode,
+    read,
+)
+from headend.simulator.live.census import GRACE
 
 _HEARTBEATS = 4
 """In one `expire_after`."""

@@ -8,9 +8,9 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from policies.units import format_duration, format_rate
-from simulator.live.crowd import Crowd
-from simulator.live.play import Play
+from headend.simulator.live.crowd import Crowd
+from headend.simulator.live.play import Play
+from headend.units import format_duration, format_rate
 
 _FRAME, _LINE = 0.125, 5.0
 _HEIGHT, _WIDTH, _MARGIN = 6, 110, 6

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from policies.errors import InputError
-from simulator.delimited import Sheet, open_sheet, plain
+from headend.errors import InputError
+from headend.simulator.delimited import Sheet, open_sheet, plain
 
 # These match names without case, spaces or punctuation: "Call start (ms)" is callstartms.
 _OF = "(?:acct|session|call|trip|connection|user|stay|total)?"

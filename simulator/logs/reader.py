@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from policies.errors import InputError
-from policies.units import format_duration
-from simulator.delimited import Cells
-from simulator.logs.columns import Columns, Layout, find_columns
-from simulator.logs.times import LATEST, holds_numbers, read_durations, read_moments
-from simulator.traffic import DAY, Floats, Trace
+from headend.errors import InputError
+from headend.simulator.delimited import Cells
+from headend.simulator.logs.columns import Columns, Layout, find_columns
+from headend.simulator.logs.times import LATEST, holds_numbers, read_durations, read_moments
+from headend.simulator.traffic import DAY, Floats, Trace
+from headend.units import format_duration
 
 Rows = NDArray[np.bool_]
 

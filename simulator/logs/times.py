@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from policies.errors import InputError
-from simulator.delimited import Cells, Sheet
-from simulator.logs.columns import Columns, Layout, unit_in_name
-from simulator.logs.dates import format_of, parse_dates
-from simulator.traffic import DAY, HOUR, Floats
+from headend.errors import InputError
+from headend.simulator.delimited import Cells, Sheet
+from headend.simulator.logs.columns import Columns, Layout, unit_in_name
+from headend.simulator.logs.dates import format_of, parse_dates
+from headend.simulator.traffic import DAY, HOUR, Floats
 
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY}
 LATEST = 8e9

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from policies.errors import InputError
-from policies.geometry import Terms
-from policies.model import Model
-from policies.policy import Estimator, Policy
-from policies.progress import Progress, part, silent
-from policies.solver import count_states
-from policies.training import spaced_loads, train_exact
-from simulator.fitting.fit import Fitter, halves
-from simulator.planning.sizing import Sizing, size
-from simulator.scoring import rivals
-from simulator.scoring.bound import bounds
-from simulator.scoring.sample import Sample
-from simulator.scoring.score import Score, score, simulate
-from simulator.traffic import HOUR, Generated, Traffic
+from headend.errors import InputError
+from headend.policies.policy import Estimator, Policy
+from headend.policies.solver.iteration import count_states
+from headend.policies.solver.model import Model
+from headend.policies.solver.training import spaced_loads, train_exact
+from headend.policies.terms import Terms
+from headend.progress import Progress, part, silent
+from headend.simulator.fitting.fit import Fitter, halves
+from headend.simulator.planning.sizing import Sizing, size
+from headend.simulator.scoring import rivals
+from headend.simulator.scoring.bound import bounds
+from headend.simulator.scoring.sample import Sample
+from headend.simulator.scoring.score import Score, score, simulate
+from headend.simulator.traffic import HOUR, Generated, Traffic
 
 _FIT_EFFORT = 0.35
 _LARGE_STATES, _FEW_LEVELS = 500_000, 4

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simulator.charts import chart
-from simulator.planning.budgets import Plan
+from headend.simulator.charts import chart
+from headend.simulator.planning.budgets import Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

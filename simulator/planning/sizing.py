@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policies.geometry import Terms
-from policies.model import occupancy
-from simulator.traffic import HOUR, Generated, Trace, Traffic
+from headend.policies.solver.model import occupancy
+from headend.policies.terms import Terms
+from headend.simulator.traffic import HOUR, Generated, Trace, Traffic
 
 
 @dataclass(frozen=True)

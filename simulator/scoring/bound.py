@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from policies.compiled import kernel
-from policies.geometry import Terms
-from policies.progress import Progress, silent
-from simulator.events import events
-from simulator.traffic import HOUR, Floats, Traffic
+from headend.compiled import kernel
+from headend.policies.terms import Terms
+from headend.progress import Progress, silent
+from headend.simulator.events import events
+from headend.simulator.traffic import HOUR, Floats, Traffic
 
 _PRICES = 48
 _STEP = 2048

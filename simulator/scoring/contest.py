@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from policies.errors import InputError
-from policies.geometry import Terms
-from policies.policy import Policy
-from policies.progress import Progress, silent
-from simulator.scoring import rivals
-from simulator.scoring.bound import bounds
-from simulator.scoring.replay import Controller
-from simulator.scoring.sample import Sample
-from simulator.scoring.score import score
-from simulator.traffic import Traffic
+from headend.errors import InputError
+from headend.policies.policy import Policy
+from headend.policies.terms import Terms
+from headend.progress import Progress, silent
+from headend.simulator.scoring import rivals
+from headend.simulator.scoring.bound import bounds
+from headend.simulator.scoring.replay import Controller
+from headend.simulator.scoring.sample import Sample
+from headend.simulator.scoring.score import score
+from headend.simulator.traffic import Traffic
 
 _LADDERS = {f"argiriou-{number}": rungs for number, rungs in enumerate(rivals.ARGIRIOU, 1)}
 

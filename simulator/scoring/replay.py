@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from controller import decision, estimator, levels
-from controller.decision import Rules, decide, quiet_time
-from controller.estimator import load_after_arrival, load_now
-from controller.levels import FALL
-from policies import bucket, table
-from policies.bucket import next_token_state, refilled
-from policies.compiled import kernel
-from simulator.events import Events
-from simulator.traffic import Floats
+from headend.compiled import kernel
+from headend.policies import bucket, decision, estimator, levels, table
+from headend.policies.bucket import next_token_state, refilled
+from headend.policies.decision import Rules, decide, quiet_time
+from headend.policies.estimator import load_after_arrival, load_now
+from headend.policies.levels import FALL
+from headend.simulator.events import Events
+from headend.simulator.traffic import Floats
 
 CHANGE = np.dtype(
     [("time", "f8"), ("users", "i4"), ("channels", "i4"), ("level", "i4")], align=True

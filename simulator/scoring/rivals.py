@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controller.decision import Rules
-from policies import bucket
-from policies.bucket import permit, refilled
-from policies.compiled import kernel
-from policies.geometry import MAX_CHANNELS, Terms
-from policies.policy import Estimator, Policy
-from simulator.events import Events
-from simulator.scoring.replay import CHANGE, Changes, Replay
-from simulator.scoring.sample import Sample, climb
-from simulator.traffic import Floats
+from headend.compiled import kernel
+from headend.policies import bucket
+from headend.policies.bucket import permit, refilled
+from headend.policies.decision import Rules
+from headend.policies.policy import Estimator, Policy
+from headend.policies.terms import MAX_CHANNELS, Terms
+from headend.simulator.events import Events
+from headend.simulator.scoring.replay import CHANGE, Changes, Replay
+from headend.simulator.scoring.sample import Sample, climb
+from headend.simulator.traffic import Floats
 
 ARGIRIOU = ((4, 6, 10), (4, 5, 8, 10), (4, 5, 7, 10), (4, 5, 6, 8, 10))
 """A reconstruction: the thesis doesn't give the ladders, but these match its update rates."""

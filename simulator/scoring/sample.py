@@ -8,13 +8,13 @@ from itertools import product
 
 import numpy as np
 
-from controller.decision import Rules
-from policies.geometry import Terms
-from policies.policy import Policy
-from simulator.events import Events, events
-from simulator.scoring.replay import Controller, Replay
-from simulator.scoring.score import SUMS, USABLE, USED, integrate
-from simulator.traffic import Generated, Traffic
+from headend.policies.decision import Rules
+from headend.policies.policy import Policy
+from headend.policies.terms import Terms
+from headend.simulator.events import Events, events
+from headend.simulator.scoring.replay import Controller, Replay
+from headend.simulator.scoring.score import SUMS, USABLE, USED, integrate
+from headend.simulator.traffic import Generated, Traffic
 
 _PIECES = 12
 _GOLDEN = (5**0.5 - 1) / 2

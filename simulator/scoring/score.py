@@ -11,15 +11,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from controller.decision import Rules
-from policies.compiled import kernel
-from policies.errors import InputError
-from policies.geometry import Terms
-from policies.policy import Policy
-from policies.progress import Progress, silent
-from simulator.events import Events, events
-from simulator.scoring.replay import Changes, Controller, Replay
-from simulator.traffic import HOUR, Floats, Generated, Traffic
+from headend.compiled import kernel
+from headend.errors import InputError
+from headend.policies.decision import Rules
+from headend.policies.policy import Policy
+from headend.policies.terms import Terms
+from headend.progress import Progress, silent
+from headend.simulator.events import Events, events
+from headend.simulator.scoring.replay import Changes, Controller, Replay
+from headend.simulator.traffic import HOUR, Floats, Generated, Traffic
 
 SUMS = 7
 SECONDS, USED, USABLE, USERS, CHANNELS, UPDATES, SWITCHES = range(SUMS)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from policies.bucket import refilled
-from policies.policy import Policy
-from simulator.events import Events
-from simulator.scoring.replay import CHANGE, Changes
-from simulator.traffic import DAY, HOUR, Floats
+from headend.policies.bucket import refilled
+from headend.policies.policy import Policy
+from headend.simulator.events import Events
+from headend.simulator.scoring.replay import CHANGE, Changes
+from headend.simulator.traffic import DAY, HOUR, Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +54,7 @@ class Timeline:
     def draw(self, path: Path) -> None:
         from matplotlib.ticker import MaxNLocator
 
-        from simulator.charts import chart
+        from headend.simulator.charts import chart
 
         last = max(int(self.time.searchsorted(self.time[0] + self.span)) - 1, 1)
         close = max(int(self.users[:last].argmax()) - _CLOSE_UP_EVENTS // 2, 0)

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.controller.core import arrivals, event, snapshot
+from tests.controller.harness import arrivals, event, snapshot
 from tests.rig import Daemon, example_link, until
 
 
@@ -164,7 +164,7 @@ def test_a_second_daemon_is_turned_away(daemon, wire, headend, mosquitto, tmp_pa
 SKEWED = """
 import sys, time
 from pathlib import Path
-from headend.cli import main
+from headend.cli.main import main
 real, offset = time.time, Path(sys.argv.pop(1))
 time.time = lambda: real() + (2 * 86400 if offset.exists() else -2 * 86400)
 main()

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import trustme
 
-from tests.controller.core import arrivals, event, snapshot
+from tests.controller.harness import arrivals, event, snapshot
 from tests.rig import Daemon, Mosquitto, Wire, example_link, free_port, program, until
 
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.controller.core import event, snapshot
+from tests.controller.harness import event, snapshot
 from tests.rig import Daemon, Mosquitto, Wire, example_link, until
 
 

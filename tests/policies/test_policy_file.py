@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies import policy_file
-from policies.errors import InputError
+from headend.errors import InputError
+from headend.policies import policy_file
 from tests.rig import EXAMPLES
 
 GOOD = (EXAMPLES / "wireless.npz").read_bytes()

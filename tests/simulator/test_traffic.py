@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.model import occupancy
-from simulator import traffic as module
-from simulator.events import events
-from simulator.traffic import BURST_SHARE, DAY, HOUR, Generated, Trace
+from headend.policies.solver.model import occupancy
+from headend.simulator import traffic as module
+from headend.simulator.events import events
+from headend.simulator.traffic import BURST_SHARE, DAY, HOUR, Generated, Trace
 
 STEADY = Generated(20, 20, 100, 10 * DAY)
 

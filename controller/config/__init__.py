@@ -1,0 +1,1 @@
+"""The configuration file, and the policy files that it names."""

@@ -1,0 +1,231 @@
+"""The configuration file. `read` checks it alone; `profiles` adds the policy files."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from headend.controller.config.broker import Broker, parse_url
+from headend.controller.config.yaml_reader import Section
+from headend.controller.mqtt.topics import PROBE_LINK, PresenceTopic, Topics, is_level, is_topic
+from headend.errors import InputError
+from headend.policies.policy import Policy
+from headend.policies.terms import Terms, channel_range
+from headend.units import parse_duration, parse_number, parse_rate
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+"""A configuration file, or a mapping with the same keys. There, `policy` may be a `Policy`."""
+
+_TIMERS = ("warmup", "expire_after")
+_TOP_KEYS = ("broker", "prefix", "http", "state_dir", "time_scale", "shadow", "links", *_TIMERS)
+_LINK_KEYS = (
+    *("capacity", "min_rate", "max_rate", "updates_per_hour", "bucket", "policy", "presence"),
+    *_TIMERS,
+)
+_BROKER_KEYS = (
+    *("url", "embedded", "username", "password_file", "password_env"),
+    *("ca_file", "cert_file", "key_file"),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One entry of `links`, before `time_scale`. A duration of None takes its default."""
+
+    name: str
+    terms: Terms
+    policy: Path
+    warmup: float | None = None
+    expire_after: float | None = None
+    presence: PresenceTopic | None = None
+
+    @property
+    def is_glob(self) -> bool:
+        return any(mark in self.name for mark in "*?[")
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    given_broker: Broker | None
+    topics: Topics
+    http: tuple[str, int]
+    state_dir: Path
+    time_scale: float
+    entries: tuple[Entry, ...]
+    policies: Mapping[Path, Policy] = field(default_factory=dict)
+    """Those that a program gave as objects, under the names that the entries use."""
+
+    @property
+    def broker(self) -> Broker:
+        if self.given_broker is None:
+            raise InputError(
+                f"{self.path}: broker is missing. Add `broker: mqtt://HOST:1883`, or "
+                "`broker: embedded` for a trial."
+            )
+        return self.given_broker
+
+    def entry_for(self, link: str) -> Entry | None:
+        """The first entry that matches a link's name."""
+        place = self._named.get(link, len(self.entries))
+        for index in self._globs:
+            if index < place and fnmatchcase(link, self.entries[index].name):
+                return self.entries[index]
+        return self.entries[place] if place < len(self.entries) else None
+
+    def pick(self, name: str | None) -> Entry:
+        """The entry that `--link` means: by its own name, or by that of a link it matches."""
+        if name is None and len(self.entries) == 1:
+            return self.entries[0]
+        own = next((entry for entry in self.entries if entry.name == name), None)
+        if entry := own or (name and self.entry_for(name)):
+            return entry
+        names = ", ".join(repr(entry.name) for entry in self.entries[:10])
+        cause = f"no entry matches {name!r}" if name else "there are several entries"
+        raise InputError(f"{self.path}: {cause} under links. Choose with --link from {names}.")
+
+    @cached_property
+    def _named(self) -> dict[str, int]:
+        return {entry.name: i for i, entry in enumerate(self.entries) if not entry.is_glob}
+
+    @cached_property
+    def _globs(self) -> list[int]:
+        return [index for index, entry in enumerate(self.entries) if entry.is_glob]
+
+
+def read(source: ConfigSource) -> Config:
+    policies: dict[Path, Policy] = {}
+
+    def describe(value: object) -> str:
+        if not isinstance(value, Policy):
+            return str(value)
+        policies[name := Path(f"<policy {len(policies) + 1}>")] = value
+        return str(name)
+
+    if isinstance(source, Mapping):
+        top = Section.of(path := Path("configuration"), source, _TOP_KEYS, describe)
+    else:
+        top = Section.read(path := Path(source), _TOP_KEYS)
+
+    def beside(text: str) -> Path:
+        if "\0" in text:
+            raise ValueError("that is not a file's name")
+        return path.parent / text
+
+    prefix = top.get("prefix", _prefix, "headend")
+    links = top.section("links", None)
+    if not links.names():
+        raise links.error("add at least one link")
+    return Config(
+        path,
+        _broker(top, beside) if "broker" in top.names() else None,
+        Topics(prefix, top.get("shadow", _flag, False)),
+        top.get("http", _address, ("127.0.0.1", 9464)),
+        top.get("state_dir", beside, beside("state")),
+        top.get("time_scale", _time_scale, 1.0),
+        tuple(_entry(top, links, name, prefix, beside) for name in links.names()),
+        policies,
+    )
+
+
+def _broker(top: Section, beside: Callable[[str], Path]) -> Broker:
+    if top.is_text("broker"):
+        return top.need(
+            "broker",
+            lambda text: (
+                Broker(embedded=True) if text.lower() == "embedded" else Broker(*parse_url(text))
+            ),
+        )
+    section = top.section("broker", _BROKER_KEYS)
+    try:
+        return Broker(
+            *section.need("url", parse_url),
+            section.get("embedded", _flag, False),
+            section.get("username", str, None),
+            section.get("password_file", beside, None),
+            section.get("password_env", str, None),
+            *(section.get(key, beside, None) for key in ("ca_file", "cert_file", "key_file")),
+        )
+    except ValueError as error:
+        raise section.error(str(error)) from None
+
+
+def _entry(
+    top: Section, links: Section, name: str, prefix: str, beside: Callable[[str], Path]
+) -> Entry:
+    if not is_level(name):
+        raise links.error("a link's name is one level of a topic; leave out /, + and #", name)
+    if name == PROBE_LINK:
+        raise links.error("the daemon's probe has this name; choose another", name)
+    link = links.section(name, _LINK_KEYS)
+    capacity, *rates = (link.need(key, parse_rate) for key in ("capacity", "min_rate", "max_rate"))
+    budget, bucket = link.need("updates_per_hour", parse_number), link.get("bucket", _whole, 10)
+    try:
+        terms = Terms(capacity, *channel_range(capacity, *rates), budget, bucket)
+    except ValueError as error:
+        raise links.error(str(error), name) from None
+    entry = Entry(
+        name,
+        terms,
+        link.need("policy", beside),
+        link.get("warmup", parse_duration, top.get("warmup", parse_duration, None)),
+        link.get("expire_after", _expiry, top.get("expire_after", _expiry, None)),
+        link.get("presence", lambda text: _presence(text, prefix), None),
+    )
+    if entry.is_glob and entry.presence and "{link}" not in entry.presence.levels:
+        raise link.error("a glob covers many links, so put {link} in the topic", "presence")
+    return entry
+
+
+def _presence(text: str, prefix: str) -> PresenceTopic | None:
+    if "/" in text:
+        return PresenceTopic.parse(text)
+    return PresenceTopic.parse(prefix + "/links/{link}/presence/{user}") if _flag(text) else None
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError(f"{text!r} is neither true nor false; write one of those")
+    return text.lower() in ("true", "yes", "on")
+
+
+def _whole(text: str) -> int:
+    number = parse_number(text)
+    if number != int(number):
+        raise ValueError(f"{text} is not a whole number; round it")
+    return int(number)
+
+
+def _time_scale(text: str) -> float:
+    if not 1e-3 <= (scale := parse_number(text)) <= 1e6:
+        raise ValueError("give a number from 0.001 to 1000000")
+    return scale
+
+
+def _expiry(text: str) -> float:
+    seconds = math.inf if text.lower() == "never" else parse_duration(text)
+    if not seconds:
+        raise ValueError("zero would expire every user at once; give a duration, or `never`")
+    return seconds
+
+
+def _prefix(text: str) -> str:
+    prefix = text.rstrip("/")
+    if not is_topic(prefix) or prefix.startswith("$"):
+        raise ValueError("write it like `headend` or `isp/hub-3`, without +, # or a leading $")
+    return prefix
+
+
+def _address(text: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//:{text}" if text.isdigit() else "//" + text.removeprefix("http://"))
+        if parts.port is not None:
+            return (parts.hostname or "127.0.0.1").encode("idna").decode(), parts.port
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is not an address; write it like 127.0.0.1:9464")

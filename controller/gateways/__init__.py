@@ -1,0 +1,1 @@
+"""MQTT clients that join the contract to equipment."""

@@ -1,0 +1,1 @@
+"""Applies a link's rate at an end user."""

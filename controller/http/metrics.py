@@ -1,0 +1,96 @@
+"""The metrics, read from the links at each scrape. No label holds a user's id."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from prometheus_client import Metric, ProcessCollector, generate_latest
+from prometheus_client.samples import Sample
+
+from headend.controller.core.link import Link
+from headend.controller.daemon import Daemon
+
+_SLICE = 200
+_PROCESS = ProcessCollector(registry=None)
+
+_PER_LINK: dict[str, tuple[str, Callable[[Link, float], float]]] = {
+    "updates_total": ("Changes of the channel count.", lambda link, _: link.tally.updates),
+    "update_budget_per_hour": (
+        "The refill rate.",
+        lambda link, _: round(link.state.refill * 3600, 9),
+    ),
+    "tokens": ("Tokens in the bucket.", lambda link, now: link.state.tokens_now(now)),
+    "users": ("Users present.", lambda link, _: len(link.roster.present)),
+    "excess_users": (
+        "Users present beyond k_max.",
+        lambda link, _: max(len(link.roster.present) - link.state.k_max, 0),
+    ),
+    "channels": ("The channel count.", lambda link, _: link.state.channels),
+    "warming_up": (
+        "1 while held at k_max for a warm-up.",
+        lambda link, now: now < link.state.warm_at,
+    ),
+    "load_erlangs": ("The estimated load.", lambda link, now: link.load(now)),
+    "policy_level": ("The table in use, from 0.", lambda link, _: link.state.level),
+    "policy_switches_total": ("Changes of table.", lambda link, _: link.tally.switches),
+    "arrivals_total": ("Arrivals, refused ones too.", lambda link, _: link.tally.arrivals),
+    "denied_total": ("Arrivals refused.", lambda link, _: link.tally.denied),
+    "expired_total": ("Users dropped for silence.", lambda link, _: link.tally.expired),
+    "corrected_total": (
+        "Users that a snapshot or a heartbeat showed to be miscounted.",
+        lambda link, _: link.tally.corrected,
+    ),
+    "used_seconds_total": (
+        "Integral of users / channels.",
+        lambda link, now: link.tally.usage(now)[0],
+    ),
+    "usable_seconds_total": (
+        "The same with an update at every event. Efficiency is used / usable.",
+        lambda link, now: link.tally.usage(now)[1],
+    ),
+}
+
+
+def render(daemon: Daemon, reload_ok: bool) -> Iterator[bytes]:
+    """The page in small pieces, so that the caller can let events through between them."""
+    yield _text([*_PROCESS.collect(), *_process(daemon, reload_ok)])
+    links = [({"link": name}, link) for name, link in daemon.hub.links.items()]
+    for name, (meaning, read) in _PER_LINK.items():
+        for first in range(0, len(links), _SLICE):
+            now = daemon.clock.now()
+            values = ((labels, read(link, now)) for labels, link in links[first : first + _SLICE])
+            text = _text([_family(name, meaning, values)])
+            yield text.split(b"\n", 2)[2] if first else text  # HELP and TYPE come once
+
+
+def _process(daemon: Daemon, reload_ok: bool) -> Iterator[Metric]:
+    feed = daemon.feed
+    for name, meaning, value in (
+        ("events_total", "Events applied.", feed.events),
+        ("repeated_messages_total", "Messages resent and not applied twice.", feed.repeats),
+        ("broker_losses_total", "Times the broker dropped messages.", daemon.prober.losses),
+        ("broker_connected", "1 while connected to the broker.", daemon.watch is not None),
+        ("ready", "1 while /readyz passes.", daemon.not_ready() is None),
+        ("config_reload_ok", "0 if the last reload failed.", reload_ok),
+        ("state_ok", "0 while state cannot be saved.", not daemon.store.failing),
+        ("shadow", "1 in shadow mode.", daemon.config.topics.shadow),
+        ("links", "Links being served.", len(daemon.hub.links)),
+    ):
+        yield _family(name, meaning, [({}, value)])
+    refusals = (({"reason": reason}, count) for reason, count in feed.invalid.items())
+    yield _family("invalid_events_total", "Events and messages refused.", refusals)
+
+
+def _family(name: str, meaning: str, values: Iterable[tuple[dict[str, str], float]]) -> Metric:
+    name = f"headend_{name}"
+    kind = "counter" if name.endswith("_total") else "gauge"
+    family = Metric(name.removesuffix("_total"), meaning, kind)
+    family.samples = [Sample(name, labels, value) for labels, value in values]
+    return family
+
+
+class _Families(list[Metric]):
+    def collect(self) -> Iterable[Metric]:
+        return self
+
+
+def _text(families: list[Metric]) -> bytes:
+    return generate_latest(_Families(families))

@@ -1,0 +1,117 @@
+"""The status page's JSON, read from the links at each request. It holds no user's id."""
+
+import heapq
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+from headend.controller.core.link import Link
+from headend.controller.daemon import Daemon
+from headend.controller.mqtt.payloads import encode
+
+CONDITIONS = ("overfull", "full", "starved", "warmup", "pinned", "ok")
+"""Worst first."""
+_RANKED_AT_ONCE, _WRITTEN_AT_ONCE = 500, 200
+
+
+def overview(daemon: Daemon, reload_ok: bool, search: str, limit: int) -> Iterator[bytes]:
+    """The worst links whose names hold `search`, in pieces that each take about a millisecond."""
+    links, search = daemon.hub.links.copy(), search.strip().casefold()
+    counts = dict.fromkeys(CONDITIONS, 0)
+    runs, unranked = [], iter(links.items())
+    while some := list(islice(unranked, _RANKED_AT_ONCE)):
+        now, run = daemon.clock.now(), []
+        for name, link in some:
+            condition = _condition(link, now)
+            counts[condition] += 1
+            if search in name.casefold():
+                run.append((CONDITIONS.index(condition), _efficiency(link, now) or 1.0, name))
+        runs.append(sorted(run))
+        yield b""
+
+    config = daemon.config
+    head = {
+        "prefix": config.topics.prefix,
+        "shadow": config.topics.shadow,
+        "time_scale": daemon.hub.profiles.config.time_scale,
+        "trouble": daemon.not_ready(),
+        "reload_ok": reload_ok,
+        "users": daemon.hub.users,
+        "conditions": counts,
+        "total": len(links),
+        "matched": sum(map(len, runs)),
+    }
+    yield encode(head)[:-1] + b',"links":['
+    worst, comma = islice(heapq.merge(*runs), limit), b""
+    while ranked := list(islice(worst, _WRITTEN_AT_ONCE)):
+        now = daemon.clock.now()
+        yield comma + encode([_summary(links[name], now) for *_, name in ranked])[1:-1]
+        comma = b","
+    yield b"]}"
+
+
+def detail(daemon: Daemon, name: str) -> bytes | None:
+    link, now = daemon.hub.links.get(name), daemon.clock.now()
+    if link is None:
+        return None
+    state = link.state
+    updates, seconds = link.tally.recent_updates(now)
+    first = min((stay.since for stay in link.roster.present.values()), default=None)
+    pinned = now < state.pin_ends
+    more = {
+        "ts": time.time(),
+        "epoch": daemon.hub.header.epoch,
+        "seq": state.seq,
+        "k_min": state.k_min,
+        "k_max": state.k_max,
+        "bucket": state.bucket,
+        "level": state.level,
+        "levels": len(link.profile.policy.header.levels),
+        "load_erlangs": link.load(now),
+        "recent_updates": updates,
+        "recent_seconds": seconds,
+        "oldest_user_seconds": None if first is None else now - first,
+        "arrivals": link.tally.arrivals,
+        "denied": link.tally.denied,
+        "warmup_seconds": max(state.warm_at - now, 0.0),
+        "pin": state.pin if pinned else None,
+        "pin_seconds": state.pin_ends - now if pinned else None,
+        "decisions": list(reversed(link.tally.history)),
+    }
+    return encode(_summary(link, now) | more)
+
+
+def _summary(link: Link, now: float) -> dict[str, object]:
+    state = link.state
+    updates, seconds = link.tally.recent_updates(now)
+    return {
+        "link": state.name,
+        "condition": _condition(link, now),
+        "users": len(link.roster.present),
+        "channels": state.channels,
+        "rate_bps": state.capacity / state.channels,
+        "tokens": state.tokens_now(now),
+        "efficiency": _efficiency(link, now),
+        # A new link spends its full bucket in moments, which says nothing about an hour.
+        "updates_per_hour": 3600 * updates / max(seconds, state.bucket / state.refill),
+        "budget_per_hour": round(state.refill * 3600, 9),
+    }
+
+
+def _condition(link: Link, now: float) -> str:
+    state, users = link.state, len(link.roster.present)
+    # A link that is turning users away dips below k_max at each departure.
+    if users >= state.k_max or now - link.tally.denied_at < link.profile.rules.holding:
+        return "overfull" if users > state.k_max else "full"
+    if now < state.warm_at:
+        return "warmup"
+    if now < state.pin_ends:
+        return "pinned"
+    # Only then does the want of a token cost the users anything.
+    idle = state.channels > max(users, state.k_min)
+    return "starved" if idle and state.tokens_now(now) < 2 else "ok"
+
+
+def _efficiency(link: Link, now: float) -> float | None:
+    used, usable = link.tally.usage(now)
+    return used / usable if usable else None

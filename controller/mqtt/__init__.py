@@ -1,0 +1,1 @@
+"""Topics, payloads, the client, and the detection of lost messages."""

@@ -1,0 +1,97 @@
+"""The MQTT topics under one prefix."""
+
+import re
+from dataclasses import dataclass
+
+from headend.controller import limits
+
+PROBE_LINK = "_probe"
+
+# Wildcards, and the characters for which a broker drops the connection.
+_NONCHARACTERS = "".join(
+    chr(plane + 0xFFFE) + chr(plane + 0xFFFF) for plane in range(0, 17 << 16, 1 << 16)
+)
+_FORBIDDEN = re.compile(f"[+#\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]")
+
+
+def is_topic(text: str) -> bool:
+    """Whether text is safe as one or more levels of a topic to publish on."""
+    return (
+        0 < len(text) <= limits.ID_LENGTH and text.count("/") < 32 and not _FORBIDDEN.search(text)
+    )
+
+
+def is_level(text: str) -> bool:
+    return "/" not in text and is_topic(text)
+
+
+@dataclass(frozen=True)
+class Topics:
+    prefix: str
+    shadow: bool = False
+
+    @property
+    def out(self) -> str:
+        """The root of all that the daemon publishes."""
+        return f"{self.prefix}/shadow" if self.shadow else self.prefix
+
+    @property
+    def status(self) -> str:
+        return f"{self.out}/status"
+
+    @property
+    def probe(self) -> str:
+        """Live, this is an events topic, so that it tests the subscription that matters."""
+        return f"{self.out}/probe" if self.shadow else self.events(PROBE_LINK)
+
+    def events(self, link: str) -> str:
+        return f"{self.prefix}/links/{link}/events"
+
+    def control(self, link: str) -> str:
+        return f"{self.prefix}/links/{link}/control"
+
+    def channels(self, link: str) -> str:
+        return f"{self.out}/links/{link}/channels"
+
+    def denied(self, link: str) -> str:
+        return f"{self.out}/links/{link}/denied"
+
+    def replies(self, link: str, reply_to: str) -> str:
+        return f"{self.out}/links/{link}/replies/{reply_to}"
+
+    def split(self, topic: str) -> tuple[str, str]:
+        """A link's name and the rest of its topic; empty for a topic that is no link's."""
+        root = f"{self.prefix}/links/"
+        link, _, rest = topic[len(root) :].partition("/") if topic.startswith(root) else ("",) * 3
+        return link, rest
+
+
+@dataclass(frozen=True)
+class PresenceTopic:
+    """A pattern such as `devices/{link}/{user}/status`. Without `{link}`, it serves one link."""
+
+    levels: tuple[str, ...]
+
+    @staticmethod
+    def parse(text: str) -> "PresenceTopic":
+        levels = tuple("{user}" if level == "+" else level for level in text.split("/"))
+        fixed = [level for level in levels if level not in ("{user}", "{link}")]
+        if levels.count("{user}") != 1 or levels.count("{link}") > 1:
+            raise ValueError("write it like devices/{link}/{user}/status, with {user} once")
+        if not all(is_level(level) and "{" not in level for level in fixed):
+            raise ValueError("{link} and {user} must be whole levels, and the others plain text")
+        return PresenceTopic(levels)
+
+    @property
+    def filter(self) -> str:
+        return "/".join("+" if level.startswith("{") else level for level in self.levels)
+
+    def match(self, topic: str) -> tuple[str | None, str] | None:
+        """The link, if the pattern names it, and the user."""
+        parts = topic.split("/")
+        if len(parts) != len(self.levels):
+            return None
+        found = dict(zip(self.levels, parts, strict=True))
+        if any(a != b and not a.startswith("{") for a, b in zip(self.levels, parts, strict=True)):
+            return None
+        return found.get("{link}"), found["{user}"]

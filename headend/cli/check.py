@@ -1,0 +1,35 @@
+from typing import Any
+
+from headend.cli.options import ConfigFile, Json
+from headend.cli.output import print_json, print_table
+from headend.units import format_duration
+
+
+def check(config: ConfigFile, json: Json = False) -> None:
+    """Check a configuration and its policy files."""
+    from headend.controller.config.profiles import Profiles
+
+    links: list[dict[str, Any]] = [
+        {
+            "link": name,
+            "k_min": profile.rules.k_min,
+            "k_max": profile.rules.k_max,
+            "updates_per_hour": round(profile.rules.refill * 3600, 9),
+            "bucket": profile.rules.bucket,
+            "levels": len(profile.policy.bank),
+            "warmup": profile.warmup,
+            "expire_after": profile.expire_after,
+        }
+        for name, profile in Profiles.load(config).by_entry.items()
+    ]
+    if json:
+        print_json({"links": links})
+        return
+    formats = {"warmup": format_duration, "expire_after": format_duration}
+    rows = ([formats.get(key, _plain)(value) for key, value in link.items()] for link in links)
+    print_table(list(links[0]), rows)
+    print(f"\n{config} is valid.")
+
+
+def _plain(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

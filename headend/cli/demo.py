@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headend.cli.options import Json, Seed, duration
+from headend.cli.users import conclude, say
+from headend.errors import InputError
+from headend.units import format_duration
+
+
+def demo(
+    seconds: Annotated[
+        float, typer.Option("--duration", parser=duration, metavar="DURATION", help="Real time.")
+    ] = "30s",  # type: ignore[assignment]
+    http: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The status page and /metrics; 0 is any port.")
+    ] = "127.0.0.1:0",
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """See it work: a broker, the daemon and users, then an audit of the promises."""
+    from headend.simulator.live.demo import SPEED, staged
+    from headend.simulator.live.view import view
+
+    if not 1 <= seconds <= 86400:
+        raise InputError("Give a --duration from 1s to 24h.")
+    with staged(Path(__file__).parents[1] / "examples", seconds, http, seed) as (play, address):
+        say(f"A cable node and a wireless sector, at {SPEED} times real speed.")
+        say(f"A day's two peaks are squeezed into {format_duration(seconds)}.")
+        say(f"Status page: {address}/")
+        with view() as show:
+            report = play.run(show)
+    conclude(report, json, status_page=f"{address}/")

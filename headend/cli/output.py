@@ -1,0 +1,62 @@
+"""What commands print: tables and JSON on stdout, progress on stderr."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from headend.progress import Progress
+
+
+def print_json(report: object) -> None:
+    """Print dicts, lists, dataclasses and structs. A figure that is not finite becomes null."""
+    import msgspec
+
+    encoded = msgspec.json.encode(report, enc_hook=lambda value: value.tolist())
+    print(json.dumps(json.loads(encoded), indent=2))
+
+
+def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    """Print columns under `headings`, or names beside values if there are none."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_header=bool(headings), show_edge=False, pad_edge=False)
+    for index, heading in enumerate(headings or ()):
+        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    width = None if sys.stdout.isatty() else 200
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Progress]:
+    """Show a progress bar while the block runs; or, off a terminal, a line now and then."""
+    if not sys.stderr.isatty():
+        yield _lines(title)
+        return
+    from rich import console, progress
+
+    with progress.Progress(
+        progress.SpinnerColumn(),
+        *progress.Progress.get_default_columns(),
+        console=console.Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def _lines(title: str) -> Progress:
+    due = time.monotonic() + 2
+
+    def report(done: float) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + 5
+            print(f"{title}: {done:.0%}", file=sys.stderr)
+
+    return report

@@ -1,0 +1,45 @@
+"""Files appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from headend.errors import InputError
+
+_drafts: set[Path] = set()
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Open a draft that replaces `path` when the block ends without an error."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file. Give the name of a file to write.")
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
+    _drafts.add(draft)
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write it ({error.strerror}). "
+            "Choose a folder that exists, is writable and has room."
+        ) from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+        _drafts.discard(draft)
+
+
+def discard_drafts() -> None:
+    """Remove unfinished files, before an exit that skips the usual clean-up."""
+    for draft in list(_drafts):
+        draft.unlink(missing_ok=True)

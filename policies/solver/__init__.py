@@ -1,0 +1,1 @@
+"""Optimal tables, by policy iteration."""

@@ -1,0 +1,1 @@
+"""Side studies that share the learners' parts: buffered video, and Q-routing."""

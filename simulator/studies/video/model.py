@@ -1,0 +1,51 @@
+"""The problem as a Markov decision process, if slots are independent once the level is known."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from headend.policies.learning.planning import Process
+from headend.simulator.studies.video.problem import Problem, running_cost, sends
+from headend.simulator.studies.video.sources import Floats, Source
+
+_NEGLIGIBLE = 1e-14
+
+
+def video_process(problem: Problem, source: Source) -> tuple[Process, Floats]:
+    """A row for each (level, queue) and a column for each rate, and the mean loss from each."""
+    transitions, lost = _dynamics(Problem(problem.rates, problem.buffer), source)
+    costs = running_cost(problem, np.arange(problem.rates + 1), lost)  # type: ignore[arg-type]
+    return Process(-np.asarray(costs), transitions, np.arange(len(lost)), problem.setup_cost), lost
+
+
+@lru_cache(1)  # a sweep changes only the costs
+def _dynamics(problem: Problem, source: Source) -> tuple[sparse.csr_array, Floats]:
+    rows, losses = [], []
+    for mean, tail, switches in zip(
+        *source.statistics(problem.buffer + 1, problem.rates), strict=True
+    ):
+        transitions, lost = _interval(problem, mean, tail)
+        rows.append(sparse.kron(switches[None], transitions, "csr"))
+        losses.append(lost)
+    return sparse.csr_array(sparse.vstack(rows)), np.concatenate(losses)
+
+
+def _interval(problem: Problem, mean: float, tail: Floats) -> tuple[sparse.csr_array, Floats]:
+    size, width = problem.buffer + 1, problem.rates + 1
+    queues = np.arange(size)
+    at_least, room = np.append(1.0, tail[:-1]), queues[::-1]
+    filled = np.triu((at_least - tail)[queues - queues[:, None]])
+    filled[:, -1] = at_least[room]
+    spilled = (mean - np.append(0.0, tail.cumsum())[room]).clip(0)
+
+    transitions, lost = sparse.csr_array((size * width, size * width)), np.zeros((size, width))
+    for rate in range(width):
+        chances = np.eye(size)
+        for slot in range(problem.rates):
+            left = (queues - sends(problem, rate, slot)).clip(0)
+            lost[:, rate] += chances @ spilled[left]
+            chances = chances @ filled[left]
+        chances[chances < _NEGLIGIBLE] = 0
+        transitions += sparse.kron(chances, np.diag(np.arange(width) == rate).astype(float), "csr")
+    return transitions, lost

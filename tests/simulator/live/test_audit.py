@@ -1,0 +1,286 @@
+"""The auditor catches each kind of broken promise, and nothing else."""
+
+import json
+import random
+
+import pytest
+
+from headend.controller.core.link import Link, State
+from headend.controller.core.roster import Roster
+from headend.controller.mqtt.payloads import Message, encode
+from headend.controller.mqtt.topics import Topics
+from headend.simulator.live.audit import Allowance, Auditor
+from headend.simulator.live.census import GRACE
+from tests.controller.harness import SMALL, Core, event, message, profiles, snapshot
+from tests.simulator.live.feed import Feed
+
+TOKEN = 72.0
+"""Seconds for the small link, of 4 to 10 channels and a bucket of 10, to earn one."""
+ONLINE = Message("headend/status", b"online")
+
+
+class Script:
+    """Speaks for both the feed and the daemon."""
+
+    def __init__(self, users=0, channels=10, **settings):
+        self.auditor = Auditor(Topics("headend"), {"a": profiles(**settings).get("a")})
+        self.now, self.seq = 0.0, -1
+        self.hear(ONLINE)
+        self.update(channels)
+        self.send(snapshot(range(users)))
+
+    def hear(self, *messages):
+        self.auditor.hear(messages, self.now)
+
+    def wait(self, seconds):
+        for _ in range(int(seconds)):
+            self.now += 1
+            self.hear()
+
+    def send(self, *events):
+        self.hear(message(events))
+
+    def ask(self, user):
+        self.send(event("arrival", user, reply_to=user))
+
+    def reply(self, user, admitted=True):
+        self.hear(message({"user": user, "admitted": admitted}, kind=f"replies/{user}"))
+
+    def deny(self, user):
+        self.hear(message({"user": user}, kind="denied"))
+
+    def update(self, channels, step=1, retained=False, **changes):
+        self.seq += step
+        update = {"link": "a", "epoch": "e", "seq": self.seq, "channels": channels, "users": 0}
+        update |= {"rate_bps": 2e6 / channels, "min_rate_bps": 2e5, "reason": "", "ts": self.now}
+        self.hear(message(update | changes, kind="channels", retained=retained))
+
+    def churn(self, times, **changes):
+        for _ in range(times):
+            self.update(5 + self.seq % 2, **changes)
+
+    @property
+    def broken(self):
+        return {promise for promise, count in self.auditor.broken.items() if count}
+
+
+def test_the_allowance_is_the_promise_over_every_span():
+    draw, verdicts = random.Random(0), set()
+    for _ in range(500):
+        times = sorted(draw.uniform(0, 10) for _ in range(8))
+        kept = all(
+            j - i + 1 <= 3 + times[j] - times[i] for j in range(len(times)) for i in range(j)
+        )
+        allowance = Allowance(3, 1.0, 0.0)
+        assert all(allowance.spend(1, time) for time in times) == kept
+        verdicts.add(kept)
+    assert verdicts == {True, False}
+
+
+@pytest.mark.parametrize(("wait", "broken"), [(TOKEN - 1, {"budget"}), (TOKEN, set())])
+def test_one_update_too_soon_breaks_the_budget(wait, broken):
+    script = Script()
+    script.wait(500)  # which fills the bucket no further
+    script.churn(10)
+    script.wait(wait)
+    script.churn(1)
+    assert script.broken == broken
+
+
+@pytest.mark.parametrize(
+    "cheat",
+    [
+        lambda script: script.update(9, epoch="new"),
+        lambda script: script.update(9, ts=1e6),
+        lambda script: script.update(9, ts=-1e6),
+        lambda script: script.update(6, rate_bps=1.0),
+    ],
+    ids=["a new epoch", "a stamp in the future", "a stamp in the past", "only the rate"],
+)
+def test_an_update_on_an_empty_bucket_cannot_be_disguised(cheat):
+    script = Script()
+    script.churn(10)
+    script.update(6, step=0)  # the present value again
+    assert not script.broken
+    cheat(script)
+    assert script.broken == {"budget"}
+
+
+@pytest.mark.parametrize("step", [11, 0, -1], ids=["unheard updates", "seq reused", "seq back"])
+def test_seq_accounts_for_every_change(step):
+    script = Script()
+    script.update(9)
+    script.update(8, step)
+    assert script.broken == {"budget"}
+
+
+def test_updates_that_reach_us_bunched_or_stale_break_nothing():
+    script = Script()
+    script.now = GRACE - 1
+    script.churn(10, ts=0.0)
+    script.now = TOKEN
+    script.churn(1)
+    script.update(10, step=-5, retained=True)
+    assert not script.broken
+
+
+@pytest.mark.parametrize("channels", [3, 11, 6])
+def test_a_count_out_of_range_or_below_the_users_breaks_room(channels):
+    script = Script(users=6)
+    script.ask("x")
+    script.reply("x")
+    script.update(7)
+    assert not script.broken
+    script.update(channels)
+    assert script.broken == {"room"}
+
+
+def test_a_reply_must_come_after_the_room_is_made():
+    script = Script(users=5, channels=5)
+    script.ask("x")
+    script.reply("x")
+    script.update(6)
+    assert script.broken == {"room"}
+
+
+def test_the_daemon_may_be_behind_or_have_read_on():
+    script = Script(users=5, channels=5)
+    script.ask("x")
+    script.send(event("departure", 0))
+    script.ask("y")
+    script.reply("x")
+    assert not script.broken
+    script.reply("y")
+    assert script.broken == {"room"}
+
+
+@pytest.mark.parametrize("news", [event("heartbeat", "x"), snapshot("abcdef")])
+@pytest.mark.parametrize("online", [True, False])
+def test_saying_nothing_breaks_room_only_while_online(news, online):
+    script = Script(users=5, channels=5)
+    script.wait(GRACE)
+    script.hear(Message("headend/status", b"online" if online else b"offline"))
+    script.send(news)
+    script.now += 100  # it was the listener that stalled
+    script.wait(GRACE - 1)
+    assert not script.broken
+    script.wait(2)
+    assert script.broken == ({"room"} if online else set())
+    assert script.auditor.longest_shortfall == 101 + GRACE
+
+
+@pytest.mark.parametrize("answer", [Script.deny, lambda script, user: script.reply(user, False)])
+@pytest.mark.parametrize(
+    ("news", "broken"),
+    [
+        ([], set()),
+        ([event("departure", 0)], {"admission"}),
+        ([event("departure", 0), event("heartbeat", 0)], {"admission"}),
+        ([event("arrival", 0, conn=1), event("departure", 0, conn=2)], set()),
+        ([event("departure", 0), event("departure", 0), event("arrival", "y")], set()),
+        ([snapshot([*range(9), "x"])], {"admission"}),
+    ],
+)
+def test_a_refusal_needs_a_full_link(answer, news, broken):
+    script = Script(users=10)
+    script.send(*news)
+    script.ask("x")
+    answer(script, "x")
+    assert script.broken == broken
+
+
+def test_a_full_link_must_refuse():
+    script = Script(users=10)
+    script.ask("x")
+    script.reply("x")
+    assert script.broken == {"admission"}
+
+
+@pytest.mark.parametrize(
+    ("silence", "admitted", "broken"),
+    [
+        (40, True, {"admission"}),
+        (99, True, set()),
+        (101, False, set()),
+        (220, False, {"admission"}),
+    ],
+)
+def test_silent_users_may_expire_and_in_time_must(silence, admitted, broken):
+    script = Script(users=10, expire_after=100)
+    script.wait(silence)
+    script.ask("x")
+    script.reply("x", admitted)
+    assert script.broken == broken
+
+
+def test_after_the_broker_is_lost_refusals_are_excused_but_room_is_not():
+    script = Script(users=7)
+    script.ask("lost")
+    script.auditor.lose_broker()
+    script.hear(ONLINE)
+    script.ask("x")
+    script.reply("x", admitted=False)
+    assert (script.auditor.lost_with_broker, script.auditor.unanswered) == (1, 0)
+    assert not script.broken
+    script.update(6)
+    script.send(snapshot([]))
+    script.ask("y")
+    script.deny("y")
+    assert script.broken == {"room", "admission"}
+    assert script.auditor.unanswered == 1
+
+
+def test_probes_garbage_and_retained_events_are_passed_over():
+    script = Script(users=5, channels=5)
+    script.hear(message(snapshot(range(9)), link="_probe"), message(b"\xff"))
+    script.hear(message(snapshot(range(9)), retained=True), message(b"{}", kind="channels"))
+    script.wait(2 * GRACE)
+    assert not script.broken
+
+
+def against_the_core(seed, load=14):
+    """The real core, which reads a lying feed late and in uneven batches."""
+    draw, core = random.Random(seed), Core(expire_after=900)
+    auditor = Auditor(Topics("headend"), {"a": core.profiles.get("a")})
+    auditor.hear([ONLINE], 0.0)
+    feed, backlog = Feed(load, SMALL.header.holding, lossy=seed % 2, seed=seed), []
+    for step in range(1500):
+        core.now = 10.0 * step
+        heard = [message(payload) for payload in feed.payloads(core.now)]
+        backlog += heard
+        if draw.random() < 0.5:
+            count = draw.choice([len(backlog), draw.randint(0, len(backlog))])
+            core.batch(*backlog[:count])
+            del backlog[:count]
+        heard += [message(encode(update), kind="channels") for update in core.updates]
+        heard += [Message(topic, json.dumps(body).encode()) for topic, body in core.answers]
+        core.updates, core.answers = [], []
+        auditor.hear(heard, core.now)
+    return auditor
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_real_core_raises_no_alarm(seed):
+    auditor = against_the_core(seed)
+    assert auditor.breaches == []
+    counts = auditor.links["a"].counts
+    assert min(counts["exact_refusals"], counts["tight_room_checks"], counts["updates"]) > 10
+
+
+def _lose_one_in_50(method):
+    draw = random.Random(0)
+    return lambda *arguments: draw.random() < 0.02 or method(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "spoil", "promise"),
+    [
+        (State, "tokens_now", lambda real: lambda *rest: min(real(*rest) + 0.8, 10), "budget"),
+        (Link, "arrive", _lose_one_in_50, "room"),
+        (Roster, "leave", _lose_one_in_50, "admission"),
+    ],
+    ids=["mints tokens", "loses arrivals", "loses departures"],
+)
+def test_a_spoiled_core_is_caught(monkeypatch, owner, name, spoil, promise):
+    monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
+    assert against_the_core(0, load=10).broken[promise]

@@ -1,0 +1,244 @@
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from headend.errors import InputError
+from headend.simulator.delimited import open_sheet
+from headend.simulator.logs.columns import Layout
+from headend.simulator.logs.reader import read_trace
+
+CLEAN = "start,end\n10.5,1200.25\n20,30\n1500,1600\n"
+STAYS = [(10.5, 1200.25), (20, 30), (1500, 1600)]
+DAYS = [(36000, 36180), (86340, 86460), (90000, 90060)]
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("logs") / "log.csv"
+
+
+@pytest.fixture(scope="module")
+def read(path):
+    def read(content, **layout):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        trace, reading = read_trace(path, Layout(**layout))
+        return list(zip(trace.start.tolist(), trace.end.tolist(), strict=True)), reading
+
+    return read
+
+
+def dated(row, header="start,end", first=datetime(2024, 1, 31)):
+    rows = (
+        row.format(first + timedelta(seconds=a), first + timedelta(seconds=b), b - a)
+        for a, b in DAYS
+    )
+    return "\n".join(filter(None, (header, *rows)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        "# " + CLEAN.replace(",", "   "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", ",\n") + ",,\n",
+        CLEAN.replace("\n2", "\n\n  \n# a note\n2"),
+        "sep=;\nCalls, from start to end\n\n" + CLEAN.replace(",", ";"),
+        "Start,2024-01-01\nRows,3\n" + CLEAN,
+        'Start Time; END_TIME\n"10,5";1.200,25\n20;30\n1.500;1 600\n',
+        'start,end\n10.5,"1,200.25"\n20,30\n"1,500","1,600"\n',
+        "end,note,start\n1600,x,1500\n30,,20\n1200.25,y,10.5\n",
+        "arrival,duration\n10.5,1189.75\n20,10\n1500,100\n",
+        "start_ms,Duration (ms)\n10500,1189750\n20000,10000\n1500000,100000\n",
+        "from,to,start,duration\n555,556,10.5,0:19:49.75\n555,556,20,0:00:10\n1,2,1500,0:01:40\n",
+        b"name,start,end\nRen\xe9e,10.5,1200.25\nb,20,30\nc,1500,1600\n",
+    ],
+)
+def test_files_as_people_save_them_give_the_clean_result(read, content):
+    stays, reading = read(content)
+    assert stays == STAYS
+    assert not reading.set_aside
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%F %T", "%FT%TZ", "%FT%T.%f+00:00", "%F %T+00", "%F %T UTC", "%Y/%m/%d %H:%M"),
+        *("%d/%m/%Y %T", "%-m/%-d/%Y %-I:%M %p", "%d.%m.%y %H:%M", "%d-%b-%Y %T", "%F %T,000"),
+        *("%B %d, %Y %I:%M:%S %p", "%a %b %e %T %Y"),
+    ],
+)
+def test_dates_in_any_usual_spelling(read, spelling):
+    stays, reading = read(dated(f'"{{0:{spelling}}}","{{1:{spelling}}}"'))
+    assert (stays, reading.origin) == (DAYS, "2024-01-31")
+
+
+@pytest.mark.parametrize(
+    ("content", "layout"),
+    [
+        (dated("{0:%F},{0:%T},{1:%T}", "date,start,end"), {}),
+        (dated("{0:%F},{0:%T},{2}", "Date,Time,Seconds"), {}),
+        (dated("{0:%F},{0:%T},{1:%F},{1:%T}", "start_date,start_time,end_date,end_time"), {}),
+        (dated("{0:%F %T},{1:%F %T}").replace("10:03:00", "10:03"), {}),
+        (dated("{0:%F},{0:%T},{2}", "a,b,c"), {"start_column": "a+b", "duration_column": "C"}),
+        (dated("{0:%F %T},{1:%F %T}", ""), {"start_column": "1", "end_column": "2"}),
+        (dated("{0:%Y%m%d%H%M%S},{1:%Y%m%d%H%M%S}"), {"date_format": "%Y%m%d%H%M%S"}),
+        (
+            dated("{0:%x %T},{2}", "start,length", datetime(2024, 1, 2)),
+            {"date_format": "month-first"},
+        ),
+    ],
+)
+def test_columns_are_joined_or_named(read, content, layout):
+    assert read(content, **layout)[0] == DAYS
+
+
+def test_numbers_in_other_units(read):
+    assert read("start,end\n1700000000500,1700000001000")[0] == [(1700000000.5, 1700000001)]
+    assert read("start,end\n45000.25,45000.5", time_unit="d")[0] == [(3888021600, 3888043200)]
+    assert read("start,duration\n0,1:30", duration_unit="min")[0] == [(0, 90)]
+
+
+def test_a_change_of_the_clocks(read):
+    local = "start,end\n2024-03-31 01:50:00{},2024-03-31 03:10:00{}"
+    ((start, end),) = read(local.format("+01:00", "+02:00"))[0]
+    assert end - start == 1200
+    assert read(local.format("", ""), time_zone="Europe/Paris")[0] == [(6600, 7800)]
+
+
+def test_a_radius_export_accounts_for_every_row(read):
+    stays, reading = read(
+        "radacctid,username,acctstarttime,acctupdatetime,acctstoptime,acctsessiontime\n"
+        "1,ann,2024-05-01 00:01:00,\\N,2024-05-01 00:02:00,60\n"
+        "2,bob,2024-05-01 00:01:00,\\N,2024-05-01 00:02:00,60\n"
+        "1,ann,2024-05-01 00:01:00,\\N,2024-05-01 00:02:00,60\n"
+        "3,cy,2024-05-01 00:00:05,\\N,2024-06-09 00:00:00,30\n"
+        "4,di,2024-05-01 00:03:00,\\N,\\N,10\n"
+        "5,ed,2024-05-01 00:03:00,\\N,NULL,NULL\n"
+        "6,flo,2024-05-01 00:03:00,\\N,,\n"
+        "7,gus,2024-05-01 00:04:00,\\N,2024-05-01 00:04:00,0\n"
+        "8,hal,2024-05-01 00:05:00,\\N,2024-05-01 00:04:00,\\N\n"
+        "9,ivy,1970-01-01 00:00:00,\\N,1970-01-01 00:01:00,60\n"
+        "Total,,,,,280\n"
+    )
+    assert stays == [(5, 35), (60, 120), (60, 120)]
+    assert {reason: (f.rows, f.first_line) for reason, f in reading.set_aside.items()} == {
+        "repeated": (1, 4),
+        "open": (3, 6),
+        "zero_length": (1, 9),
+        "backwards": (1, 10),
+        "far_off": (1, 11),
+        "unreadable": (1, 12),
+    }
+    assert "Went by the duration in 1 row (line 5)" in reading.summary()
+
+
+def test_equal_times_with_no_user_named_are_two_users(read):
+    assert read("start,end\n60,120\n60,120")[0] == [(60, 120)] * 2
+
+
+@pytest.mark.parametrize("more", [0, 2, 5])
+def test_an_asterisk_log(read, more):
+    row = (
+        '"","101","s","start","""Lee, A."" <101>","Local/1@a-0;2","","Hangup","SIP/1,30|t",'
+        '"{0:%F %T}",,"{1:%F %T}",{2},0,"NO ANSWER","DOCUMENTATION"' + ',"x"' * more
+    )
+    assert read(dated(row, ""))[0] == DAYS
+
+
+@pytest.mark.parametrize(
+    ("content", "layout", "message"),
+    [
+        ("", {}, "is empty"),
+        ("start,end\n", {}, "no rows"),
+        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+        ("1,2\n3,4\n", {}, "--start-column"),
+        ("start,size\n3,4\n", {}, "end or duration"),
+        ("start,login,end\n1,2,3\n", {}, "'start' and 'login' could each"),
+        ("start,end\n1,2\n3,5,4\n", {}, "line 3: there are more cells"),
+        ('start,end\n"1,200","1,300"\n', {}, "line 2, column 'start': '1,200' is ambiguous"),
+        (
+            "start;duration\n5000;596\n6000;1.340\n",
+            {},
+            "line 3, column 'duration': '1.340' is ambig",
+        ),
+        ("start,end\n01/02/2024 10:00,01/02/2024 11:00\n", {}, "day-first or month-first"),
+        ("start,end\n10:00,11:00\n", {}, "no date"),
+        ("start,end\n45000.25,45000.5\n", {}, "--time-unit d"),
+        ("start,end\n20240131100000,20240131110000\n", {}, "--date-format"),
+        ("start,duration\n1,1:30\n", {}, "hours or with minutes"),
+        ("start,duration\n1700000000500,30\n", {}, "--duration-unit"),
+        ("start,end,duration\n1,61,60000\n", {}, "--duration-unit"),
+        ('start,end\n1,2\n3,"', {}, "never closed"),
+        ("start,end\n5,4\n", {}, "ends before it starts"),
+        ("start,end\n1,2\n3,x\n4,y\n5,inf\n", {}, "line 3, column 'end': 'x'"),
+        (CLEAN, {"end_column": "stop"}, "no column 'stop'"),
+        (CLEAN, {"date_format": "soon"}, "no format"),
+        (dated("{0:%F %T},{1:%F %T}"), {"time_zone": "Mars/Base"}, "unknown"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_refused_by_name(read, content, layout, message):
+    with pytest.raises(InputError, match=message):
+        read(content, **layout)
+
+
+@given(st.lists(st.tuples(st.floats(0, 2e4), st.floats(1, 1e4)), min_size=1, max_size=30))
+def test_stays_come_back_exactly_and_in_a_stable_order(read, stays):
+    stays = [(start, start + length) for start, length in stays]
+    content = "start,end\n" + "".join(f"{start!r},{end!r}\n" for start, end in stays)
+    assert read(content)[0] == sorted(stays, key=lambda stay: stay[0])
+
+
+_CELLS = st.sampled_from(
+    [
+        *(
+            "",
+            "1",
+            "25",
+            "2,5",
+            "-1e300",
+            "1e9",
+            "nan",
+            "x",
+            '"',
+            "\\N",
+            "\r",
+            "\0",
+            "é",
+            "#",
+            "1:30",
+        ),
+        *("10:00:00", "2024-01-31", "2024-01-31 10:00", "9999-12-31 23:59:59", "1/2/3 4:05 pm"),
+        *("0001-01-01 00:00Z", "start", "end"),
+    ]
+)
+
+
+@given(
+    st.sampled_from(["", "start,end", "id,start,end,duration", "date,time,dur", "start,duration"]),
+    st.lists(st.lists(_CELLS, min_size=1, max_size=4), max_size=4),
+    st.sampled_from(",;\t "),
+)
+def test_any_file_gives_sound_stays_or_a_message(read, header, rows, separator):
+    try:
+        stays, _ = read("\n".join(map(separator.join, [header.split(","), *rows])))
+    except InputError as error:
+        assert "log.csv" in str(error)
+    else:
+        assert np.isfinite(stays).all()
+        assert all(start < end for start, end in stays)
+
+
+def test_a_table_with_no_header_is_found_below_its_title(path):
+    path.write_text("Demand, March\n\na;b;1,5\nb;;2\n")
+    cells = open_sheet(path).read()
+    assert cells.text(0).to_list() == ["a", "b"]
+    assert cells.numbers(2).tolist() == [1.5, 2]
+    with pytest.raises(InputError, match="line 3, column 2: 'b' is not a number"):
+        cells.numbers(1)
