@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-slow lint lock
 
 demo: .venv/has-base
 	$(BIN)/headend demo
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile -m "not slow"
+
+test-slow: .venv/has-test
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

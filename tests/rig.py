@@ -20,10 +20,12 @@ from prometheus_client.parser import text_string_to_metric_families
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def program(name):
+def program(name, *folders):
     """The path of an outside program. Without it a test skips, or fails if CI is set."""
     extra = ["/usr/sbin", "/usr/local/sbin", str(EXAMPLES.parent / ".tools" / "bin")]
-    path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *extra]))
+    path = shutil.which(
+        name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"], *extra])
+    )
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return path

@@ -107,6 +107,7 @@ def cluster(tmp_path):
         yield [*login, "--kubeconfig", "/dev/null"], call
 
 
+@pytest.mark.slow
 def test_an_api_server_accepts_it_and_its_pods_under_the_strictest_policy(cluster):
     login, call = cluster
     strict = {"name": "hubs", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}

@@ -7,6 +7,7 @@ import shutil
 import urllib.request
 from urllib.parse import urlencode
 
+import pytest
 import yaml
 
 from tests.deploy.parts import DEPLOY, ROOT, localized, run, started
@@ -27,6 +28,7 @@ def test_each_alert_has_a_test_and_an_action():
         assert set(re.findall(r"Headend[A-Z]\w+", file.read_text())) == alerts
 
 
+@pytest.mark.slow
 def test_every_query_finds_data_from_the_demo(tmp_path):
     target, server = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
     shutil.copy(FILES / "rules.yml", tmp_path)

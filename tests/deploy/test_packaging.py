@@ -43,6 +43,7 @@ def test_compose_mounts_files_that_exist_and_opens_only_loopback(services, tmp_p
     run("promtool", "check", "config", tmp_path / "prometheus.yml")
 
 
+@pytest.mark.slow
 def test_composes_broker_daemon_and_users_work_together(services, tmp_path):
     with Mosquitto(tmp_path) as broker, Daemon(tmp_path, broker.url, {}) as daemon:
         (file,) = mounted(services["broker"]).values()

@@ -43,6 +43,7 @@ def received_rate(process):
     return 8 * (after - before) / (ended - began)
 
 
+@pytest.mark.slow
 def test_the_measured_rate_follows_the_published_one(namespaces, tmp_path, mosquitto, wire):
     at_user, at_hub = namespaces
     link = example_link(capacity="20 Mbps", min_rate="2 Mbps", max_rate="5 Mbps")
