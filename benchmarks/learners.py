@@ -14,7 +14,7 @@ from typing import get_args
 from benchmarks.markdown import print_markdown
 from benchmarks.thesis import HOLDING, LARGE, LOADS, SMALL, exact, traffic
 from benchmarks.traces import LINKS
-from headend.policies.learning.settings import Exploration, Planner, Rule, Settings
+from headend.policies.learning.settings import Exploration, LearnerSettings, Planner, Rule
 from headend.policies.policy import Estimator
 from headend.policies.solver.training import train_exact
 from headend.policies.terms import Terms
@@ -42,9 +42,9 @@ def on_link(link, method):
     if method == "exact":
         terms = policy.header.terms
         _, seconds = timed(lambda: train_exact(terms, HOLDING, [LOADS[link]], Estimator()))
-        return retrain(policy, offered, Settings(experience=1000)).exact.efficiency, seconds
+        return retrain(policy, offered, LearnerSettings(experience=1000)).exact.efficiency, seconds
     training, seconds = timed(lambda: retrain(policy, offered, method))
-    _, scoring = timed(lambda: retrain(policy, offered, Settings(experience=1000)))
+    _, scoring = timed(lambda: retrain(policy, offered, LearnerSettings(experience=1000)))
     return training.score.efficiency, max(seconds - scoring, 0)
 
 
@@ -59,7 +59,7 @@ def on_video(method):
 def methods():
     rows = []
     for name in (*get_args(Planner), *get_args(Rule)):
-        method = Settings(name) if name in get_args(Rule) else name
+        method = LearnerSettings(name) if name in get_args(Rule) else name
         row = [name]
         for link in BUDGETS:
             efficiency, seconds = on_link(link, method)
@@ -73,14 +73,18 @@ def methods():
 def parts():
     changes = [
         *({}, {"schedule": "constant"}, {"schedule": "reciprocal"}),
-        *({"exploration": name} for name in get_args(Exploration) if name != Settings.exploration),
+        *(
+            {"exploration": name}
+            for name in get_args(Exploration)
+            if name != LearnerSettings.exploration
+        ),
         *({"values": "table"}, {"values": "approximation"}, {"token_states": 3}, {"rehearsals": 0}),
     ]
     rows = []
     for change in changes:
         name = "".join(f"`--{key.replace('_', '-')} {value}`" for key, value in change.items())
-        links = (f"{on_link(link, Settings(**change))[0]:.4f}" for link in BUDGETS)
-        video = "" if "token_states" in change else f"{on_video(Settings(**change))[0]:.2%}"
+        links = (f"{on_link(link, LearnerSettings(**change))[0]:.4f}" for link in BUDGETS)
+        video = "" if "token_states" in change else f"{on_video(LearnerSettings(**change))[0]:.2%}"
         rows.append((name or "none", *links, video))
     print_markdown("Parts", ("option", "10 channels", "100 channels", "video"), rows)
 
@@ -94,7 +98,7 @@ def speed():
             exact(link, budget, load),
             Generated(load, load, HOLDING, ARRIVALS * HOLDING / load),
         )
-        learning = min(on_link(link, Settings())[1] for _ in range(3))
+        learning = min(on_link(link, LearnerSettings())[1] for _ in range(3))
         simulating = min(timed(lambda p=policy, t=same: simulate(p, t))[1] for _ in range(3))
         each = (f"{seconds / ARRIVALS * 1e9:.0f} ns" for seconds in (learning, simulating))
         rows.append((link[1], *each, f"{learning / simulating:.1f}"))
@@ -109,7 +113,7 @@ def logs(folder):
         middle = math.ceil(trace.start[-1] / DAY) // 2 * DAY
         seen, unseen = trace.between(0, middle), trace.between(middle, math.inf)
         fitted, _ = fit(Terms(1e6, 2, k_max, budgets[0], 10), seen)
-        learned = (retrain(fitted, seen, Settings(rule)).policy for rule in get_args(Rule))
+        learned = (retrain(fitted, seen, LearnerSettings(rule)).policy for rule in get_args(Rule))
         scores = (f"{simulate(policy, unseen).efficiency:.4f}" for policy in (fitted, *learned))
         rows.append((name, budgets[0], *scores))
     print_markdown("Real logs", ("log", "budget", "exact", *get_args(Rule)), rows)
@@ -119,7 +123,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", type=Path, metavar="FOLDER")
     folder = parser.parse_args().logs
-    for method in ("asynchronous", Settings(experience=1000)):  # load the compiled code
+    for method in ("asynchronous", LearnerSettings(experience=1000)):  # load the compiled code
         on_link(SMALL, method), on_video(method)
     methods()
     parts()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import get_args
 
 from benchmarks.markdown import print_markdown
-from headend.policies.learning.settings import Rule, Settings
+from headend.policies.learning.settings import LearnerSettings, Rule
 from headend.simulator.studies.video.charts import draw_result
 from headend.simulator.studies.video.ffprobe import COMMAND, read_packets
 from headend.simulator.studies.video.problem import Problem
@@ -50,7 +50,7 @@ def main():
     scores = {
         "best constant rate": constant,
         "exact": best.score,
-        **{rule: solve(problem, video, Settings(rule)).score for rule in get_args(Rule)},
+        **{rule: solve(problem, video, LearnerSettings(rule)).score for rule in get_args(Rule)},
         "exact, `--rates 1`": solve(problem._replace(rates=1), video, "exact").score,
         "exact, `--levels 1`": solve(problem, flat, "exact").score,
     }

@@ -66,15 +66,15 @@ def best_of(times, job):
 
 def main():
     problem = as_discrete_dp(LARGE)
-    # An epsilon of 100 in discounted value is 1e-5 in gain, the width of our certificate.
+    # An epsilon of 100 in discounted value is 1e-5 in average reward, our certificate's width.
     options = {"method": "mpi", "epsilon": 1e-5 / (1 - DISCOUNT), "max_iter": 10_000}
     theirs, result = min(
         (best_of(1, lambda k=k: problem.solve(**options, k=k)) for k in (20, 100, 400)),
         key=lambda run: run[0],
     )
     ours, solution = best_of(5, lambda: solve(LARGE))
-    print(f"QuantEcon: {theirs:.2f} s, gain {result.v.mean() * (1 - DISCOUNT):.5f}")
-    print(f"headend: {ours:.3f} s, gain {solution.low:.5f}; {theirs / ours:.0f} times as fast")
+    print(f"QuantEcon: {theirs:.2f} s, reward {result.v.mean() * (1 - DISCOUNT):.5f}")
+    print(f"headend: {ours:.3f} s, reward {solution.low:.5f}; {theirs / ours:.0f} times as fast")
 
     with tempfile.TemporaryDirectory() as name:
         config = Path(name) / "huge.yaml"

@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.markdown import print_markdown
-from headend.policies.learning.settings import Settings
+from headend.policies.learning.settings import LearnerSettings
 from headend.policies.policy import Estimator
-from headend.policies.solver.iteration import table_gain
-from headend.policies.solver.model import Model, best_gain
+from headend.policies.solver.iteration import table_average_reward
+from headend.policies.solver.model import Model, ideal_average_reward
 from headend.policies.solver.training import spaced_loads, train_exact
 from headend.policies.terms import Terms
 from headend.simulator.charts import chart
 from headend.simulator.learning import retrain
-from headend.simulator.scoring.contest import score_rival
+from headend.simulator.scoring.comparison import score_rival
 from headend.simulator.scoring.score import simulate
 from headend.simulator.traffic import DAY, Generated
 
@@ -103,7 +103,7 @@ def steady(link, budget):
 def heuristics(title, link, printed):
     policy, offered = exact(link, 100, LOADS[link]), traffic(LOADS[link])
     rows = [
-        (name, *pair(figures, SVC[link], score_rival(name, policy, offered)))
+        (name, *pair(figures, SVC[link], vars(score_rival(name, policy, offered))))
         for name, figures in printed.items()
     ]
     print_markdown(title, ("heuristic", *PAIR), rows)
@@ -133,7 +133,9 @@ def learners():
             printed = (TABULAR, APPROXIMATED) if link == SMALL else (TABLE_4_4,)
             best = max(table[budget][1] for table in printed) / SVC[link]
             runs = [
-                retrain(exact(link, budget, LOADS[link]), offered, Settings("gosavi", seed=seed))
+                retrain(
+                    exact(link, budget, LOADS[link]), offered, LearnerSettings("gosavi", seed=seed)
+                )
                 for seed in range(5 if budget in repeated else 1)
             ]
             ends = sorted(
@@ -148,8 +150,8 @@ def learners():
 
 def stepped_day():
     day, bank = traffic(1.2, 4.4, stepped=True), exact(SMALL, 50, *np.linspace(1.2, 4.4, 33))
-    scores = [score_rival(name, bank, day) for name in ("svc", "argiriou-1", "15-minute")]
-    scores += [ours(exact(SMALL, 50, 4.4), day), score_rival("cisco", bank, day)]
+    scores = [vars(score_rival(name, bank, day)) for name in ("svc", "argiriou-1", "15-minute")]
+    scores += [ours(exact(SMALL, 50, 4.4), day), vars(score_rival("cisco", bank, day))]
     rows = [
         (
             *(name, *pair(printed, TABLE_4_6["SVC"][1], score), f"{printed[2]:.0f}"),
@@ -168,7 +170,7 @@ def level_counts():
     day, rows, lines = traffic(18, 84), [], {name: {} for name in names}
     for levels, printed in TABLE_4_7.items():
         if isinstance(levels, str):
-            score = default = score_rival(levels, exact(LARGE, 500, 84), day)
+            score = default = vars(score_rival(levels, exact(LARGE, 500, 84), day))
         else:
             bank = exact(LARGE, 500, *np.linspace(84, 18, levels)[::-1])
             score, default = ours(bank.amended(estimator=THESIS_ESTIMATOR), day), ours(bank, day)
@@ -191,8 +193,8 @@ def wrong_loads():
         policy = exact(link, budget, *loads)
         for load in (low, high):
             model = Model.of(policy.header.terms, load, HOLDING)
-            best = best_gain(policy.header.terms, load)
-            shares = [table_gain(model, table) / best for table in policy.bank]
+            best = ideal_average_reward(policy.header.terms, load)
+            shares = [table_average_reward(model, table) / best for table in policy.bank]
             rows.append((link[1], budget, load, f"{shares[0]:.3f}", f"{shares[-1]:.3f}"))
             if link == LARGE:
                 lines[f"run at {load} erlangs"] = dict(zip(loads, shares, strict=True))
@@ -240,7 +242,11 @@ def against_rivals():
         policy = exact(link, budget, *spaced_loads(offered.low, offered.high))
         shares = {"thesis": printed}
         for who in ("auto-bandwidth", "headroom", "headend", "bound"):
-            score = ours(policy, offered) if who == "headend" else score_rival(who, policy, offered)
+            score = (
+                ours(policy, offered)
+                if who == "headend"
+                else vars(score_rival(who, policy, offered))
+            )
             shares[who] = score["efficiency"]
         rows.append((link[1], name, budget, *(f"{s:.4f}" if s else "" for s in shares.values())))
         for who, share in shares.items() if offered.low == offered.high else ():

@@ -1,5 +1,30 @@
-"""The one error that users see."""
+"""The one error that users see, and checks that raise it."""
+
+import re
+from collections.abc import Callable, Collection
+
+_PARAMETER = re.compile(r"`([a-z_]+)=([^`]*)`")
 
 
 class InputError(Exception):
-    """A fault that the user can mend. The message names the file, the place and the cure."""
+    """A fault that the user can mend. The message names the file, the place and the cure.
+
+    It writes a parameter as a keyword argument in backticks, such as `holding=` or
+    `method="exact"`, and never as a flag. The command line respells those.
+    """
+
+    def respelled(self, spell: Callable[[str, str], str]) -> str:
+        """The message, with each parameter as `spell(name, value)`. The value may be empty."""
+        return _PARAMETER.sub(lambda found: spell(*found.groups()), str(self))
+
+
+def check_range(parameter: str, value: float | None, low: float, high: float) -> None:
+    """Refuse a number outside the range. None stands for a default, and passes."""
+    if value is not None and not low <= value <= high:
+        raise InputError(f"Give `{parameter}=` from {low:.10g} to {high:.10g}, not {value:.10g}.")
+
+
+def check_choice(parameter: str, value: str | None, choices: Collection[str]) -> None:
+    """Refuse a name that is not among the choices. None stands for a default, and passes."""
+    if value is not None and value not in choices:
+        raise InputError(f"`{parameter}={value!r}` is unknown. Choose from {', '.join(choices)}.")

@@ -2,14 +2,33 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from headend.errors import InputError
 
+AnyPath = str | os.PathLike[str]
+CHART_SUFFIXES = (".png", ".svg", ".pdf")
+
 _drafts: set[Path] = set()
+
+
+def check_chart_name(path: AnyPath | None) -> None:
+    if path and Path(path).suffix.lower() not in CHART_SUFFIXES:
+        raise InputError(f"{path}: a chart's name must end in .png, .svg or .pdf.")
+
+
+def check_outputs(outputs: Iterable[AnyPath | None], inputs: Iterable[AnyPath | None]) -> None:
+    """Refuse, before any work is done, to write over an input or into a missing folder."""
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in (Path(path) for path in outputs if path):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is already in use by this command. Write to another name.")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: there is no folder {path.parent}. Make it first.")
+        taken.add(path.resolve())
 
 
 @contextmanager

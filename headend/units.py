@@ -2,6 +2,9 @@
 
 import math
 import re
+from typing import Literal
+
+TimeUnit = Literal["ns", "us", "ms", "s", "min", "h", "d"]
 
 _NUMBER = r"(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?|[.,]\d+)"
 _RATE = re.compile(rf"{_NUMBER}\s*([kmgt]?)(bps|b/s|bits?/s|bit|)", re.IGNORECASE)

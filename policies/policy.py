@@ -39,7 +39,7 @@ class Level(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     load: float
     """In erlangs."""
     certificate: tuple[float, float] | None = None
-    """For an exact table: its gain is at least the first, and no table's passes the second."""
+    """For an exact table: a lower bound on its average reward, and an upper one on any table's."""
 
 
 class Header(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -73,6 +73,8 @@ class Header(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True, eq=False)
 class Policy:
+    """What decides a link's channels: a table for each load level, and the header."""
+
     header: Header
     bank: Bank
 

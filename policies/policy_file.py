@@ -22,7 +22,7 @@ _RETRAIN = "Restore it from a copy, or make it again with `headend train`."
 def save(policy: Policy, path: Path) -> Path | None:
     """Write the file. If that replaces one, keep it, and return where."""
     if policy.bank.nbytes > MAX_BYTES:
-        raise InputError(f"{path} would hold over {MAX_BYTES >> 20} MiB. Give fewer --levels.")
+        raise InputError(f"{path} would hold over {MAX_BYTES >> 20} MiB. Give fewer `levels=`.")
     previous = path.with_name(path.name + ".previous") if path.is_file() else None
     with atomic_write(path) as file:
         np.savez_compressed(

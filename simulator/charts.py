@@ -7,8 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from headend.errors import InputError
-from headend.files import atomic_write
+from headend.files import atomic_write, check_chart_name
 
 _STYLE = {
     "axes.grid": True,
@@ -24,11 +23,9 @@ _STYLE = {
 @contextmanager
 def chart(path: Path, width: float = 9, height: float = 5) -> Iterator[Figure]:
     """Yield an empty figure, sized in inches, and save it in the format that `path` names."""
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in ("png", "svg", "pdf"):
-        raise InputError(f"{path}: a chart's name must end in .png, .svg or .pdf.")
+    check_chart_name(path)
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
         yield figure
         with atomic_write(path) as file:
-            figure.savefig(file, format=kind)
+            figure.savefig(file, format=path.suffix.lower().removeprefix("."))

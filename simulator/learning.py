@@ -19,7 +19,7 @@ from headend.policies.decision import Rules
 from headend.policies.learning import link
 from headend.policies.learning.bands import learned_bank
 from headend.policies.learning.link_process import planned_table
-from headend.policies.learning.settings import Planner, Settings
+from headend.policies.learning.settings import LearnerSettings, Planner
 from headend.policies.policy import Header, Level, Policy
 from headend.policies.solver.model import Model
 from headend.policies.table import Bank, Table
@@ -71,13 +71,13 @@ class Steps(NamedTuple):
 def retrain(
     exact: Policy | Header,
     traffic: Traffic,
-    method: Planner | Settings,
+    method: Planner | LearnerSettings,
     curve: bool = False,
     progress: Progress = silent,
 ) -> Training:
     """`curve` also scores the tables as they stood at points along the way."""
     header = exact.header if isinstance(exact, Policy) else exact
-    if isinstance(method, Settings):
+    if isinstance(method, LearnerSettings):
         header = structs.replace(header, method=method.rule, assumed_stay=1.0)
         banks = _learned(header, traffic, method, curve, progress)
     else:
@@ -99,7 +99,7 @@ def _planned(header: Header, method: Planner, progress: Progress) -> Bank:
 
 
 def _learned(
-    header: Header, traffic: Traffic, settings: Settings, curve: bool, progress: Progress
+    header: Header, traffic: Traffic, settings: LearnerSettings, curve: bool, progress: Progress
 ) -> dict[int, Bank]:
     """Generated traffic teaches each level at its own steady load. A log teaches all at once."""
     if isinstance(traffic, Trace):
@@ -121,7 +121,7 @@ def _learned(
 
 def _learn(
     header: Header,
-    settings: Settings,
+    settings: LearnerSettings,
     stream: Iterator[Steps],
     levels: int,
     marks: list[int],

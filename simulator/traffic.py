@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Distribution = Literal["exponential", "lognormal", "pareto"]
 
 CHUNK = 1 << 15
 """About this many stays are in memory at once, which fits the processor's cache."""
@@ -44,7 +45,7 @@ class Generated:
     burst_factor: float = 1.0
     """Users arrive this many times as fast in a burst as outside one. The mean load is kept."""
     burst_length: float = 600.0
-    distribution: Literal["exponential", "lognormal", "pareto"] = "exponential"
+    distribution: Distribution = "exponential"
     seed: int = 0
 
     @property

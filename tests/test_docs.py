@@ -1,4 +1,4 @@
-"""The manual's `sh` blocks run as written, and its links lead somewhere."""
+"""The manual's `sh` and `python` blocks run as written, and its links lead somewhere."""
 
 import os
 import re
@@ -11,19 +11,25 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNERS = {"sh": ["bash", "-euxo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
 
-def commands(page):
-    return "".join(re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+def blocks(page, language):
+    pattern = rf"^```{language}\n(.*?)^```"
+    return "".join(re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE))
 
 
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
-def test_commands_run(page, tmp_path):
+@pytest.mark.parametrize(
+    ("page", "language"),
+    [(page, language) for page in PAGES for language in RUNNERS if blocks(page, language)],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_examples_run(page, language, tmp_path):
     for folder in "examples", "deploy":
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("state"))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
-        ["bash", "-euxo", "pipefail", "-c", commands(page)],
+        [*RUNNERS[language], blocks(page, language)],
         cwd=tmp_path,
         env=os.environ | {"PATH": path},
         capture_output=True,

@@ -79,7 +79,7 @@ class Config:
         return self.entries[place] if place < len(self.entries) else None
 
     def pick(self, name: str | None) -> Entry:
-        """The entry that `--link` means: by its own name, or by that of a link it matches."""
+        """The entry that `name` means: by its own name, or by that of a link it matches."""
         if name is None and len(self.entries) == 1:
             return self.entries[0]
         own = next((entry for entry in self.entries if entry.name == name), None)
@@ -87,7 +87,7 @@ class Config:
             return entry
         names = ", ".join(repr(entry.name) for entry in self.entries[:10])
         cause = f"no entry matches {name!r}" if name else "there are several entries"
-        raise InputError(f"{self.path}: {cause} under links. Choose with --link from {names}.")
+        raise InputError(f"{self.path}: {cause} under links. Choose `link=` from {names}.")
 
     @cached_property
     def _named(self) -> dict[str, int]:

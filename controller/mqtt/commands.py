@@ -21,7 +21,7 @@ def send_pin(config: Config, link: str, channels: int | None, seconds: float | N
     if channels and channels > entry.terms.k_max:
         raise InputError(f"{link} has at most {entry.terms.k_max} channels. Pin it no higher.")
     if seconds and seconds > limits.PIN_SECONDS:
-        raise InputError("A pin lasts a year at the most. Give a shorter --for.")
+        raise InputError("A pin lasts a year at the most. Give a shorter `for=`.")
     try:
         return asyncio.run(_send(config, link, encode(Pin(channels, seconds))))
     except mqtt.Disconnected as error:

@@ -7,9 +7,12 @@ import os
 import signal
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+import headend
+from headend.cli.options import as_flag
 from headend.errors import InputError
 from headend.files import discard_drafts
 
@@ -26,7 +29,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.callback()(lambda: None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"headend {headend.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """typer takes the options that come before a subcommand from this signature."""
 
 
 def main() -> None:
@@ -36,7 +53,7 @@ def main() -> None:
     try:
         app(prog_name="headend")
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {error.respelled(as_flag)}", file=sys.stderr)
         sys.exit(2)
 
 

@@ -2,19 +2,19 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from headend.errors import InputError
+from headend.files import CHART_SUFFIXES
 from headend.units import parse_duration, parse_number
 
 
 def parsed(parse: Callable[[str], float], text: str) -> float:
-    """Run one of `policies.units`' parsers, so that typer names the option in its error."""
+    """Run one of `headend.units`' parsers, so that typer names the option in its error."""
     try:
         return parse(str(text).strip())
     except ValueError as error:
@@ -35,15 +35,9 @@ def positive(text: str) -> float:
     return number
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work is done, to write over an input or into a missing folder."""
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is already in use by this command. Write to another name.")
-        if not path.parent.is_dir():
-            raise InputError(f"{path}: there is no folder {path.parent}. Make it first.")
-        taken.add(path.resolve())
+def as_flag(parameter: str, value: str = "") -> str:
+    """A parameter of the library, as the command line spells it."""
+    return f"--{parameter.replace('_', '-')} {value}".strip()
 
 
 class Group:
@@ -73,8 +67,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     return regroup
 
 
-def _chart_file(text: str) -> Path:
-    if Path(text).suffix.lower() not in (".png", ".svg", ".pdf"):
+def chart_file(text: str) -> Path:
+    if Path(text).suffix.lower() not in CHART_SUFFIXES:
         raise typer.BadParameter("a chart's name must end in .png, .svg or .pdf")
     return Path(text)
 
@@ -88,7 +82,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")
 Plot = Annotated[
     Path | None,
     typer.Option(
-        "--plot", parser=_chart_file, metavar="FILE", help="Draw a chart: .png, .svg or .pdf."
+        "--plot", parser=chart_file, metavar="FILE", help="Draw a chart: .png, .svg or .pdf."
     ),
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**31, help="Seeds the random numbers.")]
@@ -110,7 +104,7 @@ def _loads(text: str) -> Loads:
     return Loads(loads[0], loads[-1])
 
 
-Load = Annotated[
+LoadRange = Annotated[
     Loads | None,
     typer.Option(parser=_loads, metavar="LOW[:HIGH]", help="The load in erlangs, or its range."),
 ]

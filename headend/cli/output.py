@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from headend.progress import Progress
+from headend.progress import Progress, StageProgress, stage
 
 
 def print_json(report: object) -> None:
@@ -34,9 +34,16 @@ def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]
 
 @contextmanager
 def progress(title: str) -> Iterator[Progress]:
+    """`stages`, for a job that has only one."""
+    with stages() as report:
+        yield stage(report, title)
+
+
+@contextmanager
+def stages() -> Iterator[StageProgress]:
     """Show a progress bar while the block runs; or, off a terminal, a line now and then."""
     if not sys.stderr.isatty():
-        yield _lines(title)
+        yield _lines()
         return
     from rich import console, progress
 
@@ -46,14 +53,20 @@ def progress(title: str) -> Iterator[Progress]:
         console=console.Console(stderr=True),
         transient=True,
     ) as bar:
-        task = bar.add_task(title, total=1)
-        yield lambda done: bar.update(task, completed=done)
+        task = bar.add_task("", total=1)
+
+        def report(title: str, done: float) -> None:
+            if title != bar.tasks[0].description:
+                bar.reset(task, description=title)
+            bar.update(task, completed=done)
+
+        yield report
 
 
-def _lines(title: str) -> Progress:
+def _lines() -> StageProgress:
     due = time.monotonic() + 2
 
-    def report(done: float) -> None:
+    def report(title: str, done: float) -> None:
         nonlocal due
         if time.monotonic() > due:
             due = time.monotonic() + 5

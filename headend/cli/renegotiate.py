@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from headend.cli.learning_options import LearningOptions, amount
-from headend.cli.options import Json, Plot, Seed, check_outputs, duration, grouped, parsed, positive
+from headend.cli.options import Json, Plot, Seed, duration, grouped, parsed, positive
 from headend.cli.output import print_json, print_table, progress
 from headend.errors import InputError
+from headend.files import check_outputs
 from headend.policies.learning.settings import Method
 from headend.units import format_duration, format_rate, parse_number, parse_rate
 

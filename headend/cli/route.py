@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from headend.cli.options import Json, Plot, Seed, check_outputs
+from headend.cli.options import Json, Plot, Seed
 from headend.cli.output import print_json, print_table, progress
 from headend.errors import InputError
+from headend.files import check_outputs
 
 if TYPE_CHECKING:
     from headend.simulator.studies.routing.bound import Bound

@@ -74,19 +74,19 @@ def print_description(policy: "Policy") -> None:
 
 
 def _print_levels(policy: "Policy") -> None:
-    from headend.policies.solver.model import best_gain
+    from headend.policies.solver.training import certified_efficiency
 
-    header, rows = policy.header, []
-    for index, level in enumerate(header.levels):
+    rows = []
+    for index, level in enumerate(policy.header.levels):
         proof = ["-"] * 3
         if level.certificate:
             low, high = level.certificate
             proof[:2] = f"{low:.6f}", f"{abs(high - low):.0e}"
-            if header.objective == "bandwidth":
-                proof[2] = f"{low / best_gain(header.terms, level.load * header.assumed_stay):.4f}"
+        if (efficiency := certified_efficiency(policy.header, level)) is not None:
+            proof[2] = f"{efficiency:.4f}"
         rows.append((index, f"{level.load:.4g}", *proof))
     print()
-    print_table(("level", "load", "gain", "optimal to within", "efficiency"), rows)
+    print_table(("level", "load", "average reward", "optimal to within", "efficiency"), rows)
 
 
 def _print_bands(policy: "Policy", level: int) -> None:

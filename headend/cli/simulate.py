@@ -1,14 +1,12 @@
-from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from headend.cli.options import ConfigFile, Json, LinkName, Plot, check_outputs, grouped
-from headend.cli.output import print_json, print_table, progress
+from headend.cli.options import ConfigFile, Json, LinkName, Plot, grouped
+from headend.cli.output import print_json, print_table, stages
 from headend.cli.traffic_options import TrafficOptions
-from headend.files import atomic_write
 from headend.units import format_rate
 
 _FIGURES = {
@@ -47,38 +45,26 @@ def simulate(
     json: Json = False,
 ) -> None:
     """Score a link's policy on generated traffic or on a log."""
-    from headend.controller.config.profiles import load_policy
-    from headend.controller.config.settings import read
-    from headend.simulator.scoring import score
-    from headend.simulator.scoring.contest import rival_names, score_rival
-    from headend.simulator.scoring.watchers import DecisionWriter, Timeline
+    from headend.api import simulation
 
-    settings = read(config)
-    entry = settings.pick(link)
-    check_outputs((decisions, plot), (config, entry.policy, options.trace))
-    # Tables don't depend on capacity, so the link's may differ from the one they were trained for.
-    policy = load_policy(settings, entry).amended(terms=entry.terms)
-    names = rival_names(entry.terms, rival or [])
-    traffic, reading = options.traffic(policy.header.holding)
-    timeline = Timeline(policy)
-    with ExitStack() as files, progress("Simulating") as report:
-        watchers: list[score.Watcher] = [timeline] if plot else []
-        if decisions:
-            file = files.enter_context(atomic_write(decisions))
-            watchers.append(DecisionWriter(file, entry.terms.k_max))
-        figures = asdict(score.simulate(policy, traffic, watchers, report))
-        if plot:
-            timeline.draw(plot)
-    others = {}
-    for name in names:
-        with progress(f"Scoring {name}") as report:
-            others[name] = score_rival(name, policy, traffic, report)
+    traffic = options.traffic(options.seed)
+    with stages() as report:
+        result = simulation.simulate(
+            config,
+            traffic,
+            link=link,
+            rivals=rival or (),
+            decisions=decisions,
+            plot=plot,
+            progress=report,
+        )
+    figures = asdict(result)
     if json:
-        print_json({**figures, "rivals": others, "trace": reading})
-    else:
-        _print_figures(figures)
-        if others:
-            _print_rivals({"headend": figures, **others})
+        print_json({**figures, "trace": traffic.reading})
+        return
+    _print_figures(figures)
+    if result.rivals:
+        _print_rivals({"headend": figures, **figures["rivals"]})
 
 
 def _print_figures(figures: dict[str, Any]) -> None:

@@ -1,15 +1,13 @@
-import math
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from headend.cli.learning_options import LearningOptions, amount
-from headend.cli.options import ConfigFile, Json, LinkName, Plot, Seed, check_outputs, grouped
-from headend.cli.output import print_json, print_table, progress
+from headend.cli.options import ConfigFile, Json, LinkName, Plot, Seed, grouped
+from headend.cli.output import print_json, print_table, stages
 from headend.cli.show import describe, print_description
-from headend.cli.traffic_options import Source
-from headend.errors import InputError
-from headend.policies.learning.settings import Method, Settings
+from headend.cli.traffic_options import TrafficSource
+from headend.policies.learning.settings import Method
 from headend.units import format_duration
 
 if TYPE_CHECKING:
@@ -21,7 +19,7 @@ if TYPE_CHECKING:
 def train(
     config: ConfigFile,
     *,
-    source: Source,
+    source: TrafficSource,
     link: LinkName = None,
     levels: Annotated[
         int | None, typer.Option(min=1, max=256, help="Tables across the range of loads.")
@@ -58,67 +56,38 @@ def train(
     json: Json = False,
 ) -> None:
     """Make a link's policy file, for a load or fitted to a log."""
-    from headend.controller.config.settings import read
-    from headend.policies import policy_file
-    from headend.policies.policy import Estimator, Header, Level, Policy
-    from headend.policies.solver.iteration import MAX_STATES, count_states
-    from headend.policies.solver.model import Model
-    from headend.policies.solver.training import spaced_loads, train_exact
-    from headend.simulator.traffic import Generated, Traffic
+    from headend.api import training
 
-    entry = read(config).pick(link)
-    check_outputs([entry.policy, plot], (config, source.trace))
     chosen = learning.choose(method, seed, arrivals=arrivals, token_states=token_states)
-    if plot and not isinstance(chosen, Settings):
-        raise InputError("--plot draws a learning curve. To draw a table, use `headend show`.")
-    given = {"memory": memory, "gain": gain, "hysteresis": hysteresis}
-    fixed = {key: value for key, value in given.items() if value is not None}
-    try:
-        estimator = Estimator(**fixed)
-    except ValueError as error:
-        raise InputError(f"{error}.") from error
-    held_out = reading = training = None
-    traffic: Traffic
-    policy: Policy | Header
-    if source.trace:
-        from headend.simulator.fitting.fit import fit
-
-        if objective != "bandwidth":
-            raise InputError("--trace fits tables for bandwidth. For channel time, give --load.")
-        traffic, reading = source.read()
-        with progress("Fitting") as report:
-            policy, held_out = fit(entry.terms, traffic, levels, fixed, report)
-    else:
-        load, holding = source.stated()
-        traffic = Generated(load.low, load.high, holding, math.inf, seed=seed)
-        loads = spaced_loads(load.low, load.high, levels)
-        if method != "exact" and count_states(Model.of(entry.terms, 1, 1)) > MAX_STATES:
-            policy = Header(
-                entry.terms, holding, tuple(map(Level, loads)), estimator, method, objective
-            )
-        else:
-            with progress("Solving") as report:
-                policy = train_exact(entry.terms, holding, loads, estimator, objective, report)
-    if method != "exact" or isinstance(policy, Header):
-        from headend.simulator.learning import draw_curve, retrain
-
-        with progress("Training") as report:
-            training = retrain(policy, traffic, chosen, bool(plot), report)
-        policy, held_out = training.policy, None
-    previous = policy_file.save(policy, entry.policy)
-    if training and plot:
-        draw_curve(training, plot)
+    traffic = source.traffic(seed)
+    with stages() as report:
+        policy = training.train(
+            config,
+            traffic,
+            link=link,
+            levels=levels,
+            method=chosen,
+            objective=objective,
+            memory=memory,
+            gain=gain,
+            hysteresis=hysteresis,
+            save=True,
+            plot=plot,
+            progress=report,
+        )
+    held_out, retraining = policy.held_out, policy.retraining
     if json:
-        fitting = {"held_out": held_out, "trace": reading} if held_out else {}
-        learned = training.figures() if training else {}
-        print_json({"policy": str(entry.policy), **describe(policy), **fitting, **learned})
-    else:
-        print_description(policy)
-        if held_out:
-            _print_held_out(held_out)
-        if training:
-            _print_training(training, "the log itself" if source.trace else "fresh traffic")
-        print(f"\nWrote {entry.policy}" + (f"; the old file is {previous}" if previous else ""))
+        fitting = {"held_out": held_out, "trace": traffic.reading} if held_out else {}
+        learned = retraining.figures() if retraining else {}
+        print_json({"policy": str(policy.path), **describe(policy), **fitting, **learned})
+        return
+    print_description(policy)
+    if held_out:
+        _print_held_out(held_out)
+    if retraining:
+        _print_training(retraining, "the log itself" if source.trace else "fresh traffic")
+    replaced = f"; the old file is {policy.previous}" if policy.previous else ""
+    print(f"\nWrote {policy.path}{replaced}")
 
 
 def _print_held_out(held_out: "HeldOut") -> None:

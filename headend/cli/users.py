@@ -58,7 +58,8 @@ def users(
     name, profile, unused = choose_link(profiles, link)
     scale = profiles.config.time_scale
     speed = speed or scale
-    stays, _ = traffic.traffic(profile.policy.header.holding, (seconds or _USUAL_SECONDS) * speed)
+    source = traffic.traffic(traffic.seed)
+    stays = source.traffic(profile.policy.header.holding, (seconds or _USUAL_SECONDS) * speed)
     snapshot = unused if snapshot is None else snapshot
     crowd = Crowd(name, profile, stays, speed, kind, snapshot, traffic.seed)
     play = Play(profiles.config, [crowd], seconds or math.inf)

@@ -15,7 +15,7 @@ from headend.policies.learning import values as approximation
 from headend.policies.learning.exploration import AGE, EXPLORATIONS, VISITS, WORTH, Actions
 from headend.policies.learning.rules import RULES, Gain
 from headend.policies.learning.schedules import DCM, SCHEDULES, Schedule, size_at
-from headend.policies.learning.settings import Settings
+from headend.policies.learning.settings import LearnerSettings
 from headend.policies.learning.values import Place, Values, nearest, nudge, value_at
 
 PARTS = (exploration, rules, schedules, approximation)
@@ -46,7 +46,7 @@ class Learner(NamedTuple):
     actions: Actions
 
     @staticmethod
-    def of(settings: Settings, values: Values, levels: int, horizon: float) -> "Learner":
+    def of(settings: LearnerSettings, values: Values, levels: int, horizon: float) -> "Learner":
         first = settings.step_size or (0.01 if settings.schedule == "constant" else 0.1)
         span = _UNREHEARSED_SPAN if settings.rehearsals == 0 else _EPSILON_SPAN
         return Learner(

@@ -28,7 +28,7 @@ from headend.policies.learning.learner import (
     offer,
     teach,
 )
-from headend.policies.learning.settings import Settings
+from headend.policies.learning.settings import LearnerSettings
 from headend.policies.learning.values import Place, Values, axis, value_at, value_at_knot, zeros
 from headend.policies.solver import model as problem
 from headend.policies.solver.model import Model, reward_rate
@@ -58,7 +58,9 @@ class State(NamedTuple):
     tokens: int
 
 
-def begin(terms: Terms, objective: str, levels: int, settings: Settings) -> tuple[Link, Learner]:
+def begin(
+    terms: Terms, objective: str, levels: int, settings: LearnerSettings
+) -> tuple[Link, Learner]:
     k_min, k_max, top = terms.k_min, terms.k_max, terms.k_max - terms.k_min
     token_states = min(settings.token_states or terms.bucket, terms.bucket)
     users, slack = list(range(k_max + 1)), list(range(top + 1))
@@ -70,7 +72,7 @@ def begin(terms: Terms, objective: str, levels: int, settings: Settings) -> tupl
     if layers * len(users) * len(slack) > MAX_WEIGHTS:
         raise InputError(
             f"That makes more than {MAX_WEIGHTS:,} values to learn. "
-            "Use --values approximation, or fewer --token-states or --levels."
+            "Use `values='approximation'`, or fewer `token_states=` or `levels=`."
         )
     link = Link(k_min, k_max, terms.bucket, terms.refill, objective == "channel-time", token_states)
     values = zeros(layers, axis(users), axis(slack))

@@ -26,7 +26,7 @@ def link_process(model: Model) -> Process:
     """A row for each (tokens, users). Steps are of equal length, and in some nothing happens."""
     shape = (model.bucket + 1, model.k_max + 1, model.k_max - model.k_min + 1)
     if np.prod(shape) > MAX_STATES:
-        raise InputError(f"This link has more than {MAX_STATES:,} states. Use --method exact.")
+        raise InputError(f"This link has more than {MAX_STATES:,} states. Use `method='exact'`.")
     grid: Any = np.indices(shape).reshape(3, -1)
     tokens, users, channels = grid
     channels += model.k_min

@@ -59,7 +59,9 @@ def plan(process: Process, method: Planner) -> tuple[Choices, Floats]:
         if method == "exact" and not settled:
             values = policy_iteration(process, values)
         elif not settled:
-            raise InputError(f"{sweeps:,} sweeps have not settled the values. Use --method exact.")
+            raise InputError(
+                f"{sweeps:,} sweeps have not settled the values. Use `method='exact'`."
+            )
     after = _after(process, values)
     return greedy(after, process.moves, process.price), after
 

@@ -1,9 +1,9 @@
 """The parts by name, as users choose them. Importing this loads no numerical library."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from headend.errors import InputError
+from headend.errors import InputError, check_choice, check_range
 
 Planner = Literal[
     "exact", "policy-iteration", "value-iteration", "relative-value-iteration", "asynchronous"
@@ -21,9 +21,13 @@ Exploration = Literal[
 Form = Literal["table", "approximation"]
 Method = Literal[Planner, Rule]
 
+MIN_EXPERIENCE, MAX_EXPERIENCE = 1_000, 1e11
+
 
 @dataclass(frozen=True)
-class Settings:
+class LearnerSettings:
+    """The parts that make up a reinforcement learner."""
+
     rule: Rule = "gosavi"
     schedule: ScheduleName = "dcm"
     step_size: float | None = None
@@ -43,6 +47,13 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.step_size is not None and not 0 < self.step_size <= 1:
-            raise InputError("Give a --step-size above 0 and up to 1.")
-        if not 0 <= self.epsilon <= 1:
-            raise InputError("Give an --epsilon from 0 to 1.")
+            raise InputError("Give a `step_size=` above 0 and up to 1.")
+        check_choice("rule", self.rule, get_args(Rule))
+        check_choice("schedule", self.schedule, get_args(ScheduleName))
+        check_choice("exploration", self.exploration, get_args(Exploration))
+        check_choice("values", self.values, get_args(Form))
+        check_range("epsilon", self.epsilon, 0, 1)
+        check_range("token_states", self.token_states, 2, 1000)
+        check_range("rehearsals", self.rehearsals, 0, 100)
+        check_range("experience", self.experience, MIN_EXPERIENCE, MAX_EXPERIENCE)
+        check_range("seed", self.seed, 0, 2**31)

@@ -1,4 +1,4 @@
-"""The exact gain and values of a plan, from a linear system far smaller than the state space.
+"""Policy evaluation, by a linear system far smaller than the state space.
 
 Between two moves the link stays in one column, so a column's states can be eliminated. That leaves
 few unknowns: the value of each move (n, b), each column's anchor, and the k_max column, which stays
@@ -16,35 +16,35 @@ from headend.compiled import kernel
 from headend.policies.solver import model as problem
 from headend.policies.solver import sweeps
 from headend.policies.solver.model import Model, reward_rate
-from headend.policies.solver.sweeps import LEAK, Plan, anchor, rates, start
+from headend.policies.solver.sweeps import DISCOUNT_RATE, Iterate, anchor, rates, start
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 
 _NEGLIGIBLE = 1e-15
 _DIRECT_ENTRIES = 40_000
-"""Beyond this, iterating from rough factors is several times quicker than exact ones."""
+"""Beyond this, GMRES with incomplete factors is several times quicker than exact ones."""
 
 
-def evaluate(model: Model, plan: Plan) -> float:
-    """Set the plan's values to those of following it, and return its gain."""
-    states, moves, tops, anchors = _unknowns(model, plan)
-    entries, columns, rows, rewards = _equations(model, plan, states, moves, tops, anchors)
+def evaluate(model: Model, iterate: Iterate) -> float:
+    """Set the iterate's values to those of its actions, and return their average reward."""
+    states, moves, tops, anchors = _unknowns(model, iterate)
+    entries, columns, rows, rewards = _equations(model, iterate, states, moves, tops, anchors)
     matrix = csr_array((entries, columns, rows), shape=(len(rewards), len(rewards))).tocsc()
     values = _solve(matrix, rewards)
     n, k, b = states.T
-    plan.kept[b, k * (k + 1) // 2 + n] = values[:-1]
-    plan.moved[:] = values[moves]
-    gain = float(values[-1])
-    sweeps.relax(model, plan, gain, False)
-    return gain
+    iterate.kept[b, k * (k + 1) // 2 + n] = values[:-1]
+    iterate.moved[:] = values[moves]
+    average = float(values[-1])
+    sweeps.relax(model, iterate, average, False)
+    return average
 
 
 def _solve(matrix: csc_array, rewards: Floats) -> Floats:
     # The unknowns are numbered along n, which fills less than any order that SuperLU finds.
     order = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0.1}
     if matrix.nnz > _DIRECT_ENTRIES:
-        with suppress(RuntimeError):  # rough factors can be singular
+        with suppress(RuntimeError):  # incomplete factors can be singular
             rough = LinearOperator(matrix.shape, spilu(matrix, 3e-3, 5, **order).solve, dtype=float)
             values, failed = gmres(matrix, rewards, rtol=1e-12, restart=60, maxiter=3, M=rough)
             if not failed:
@@ -53,7 +53,7 @@ def _solve(matrix: csc_array, rewards: Floats) -> Floats:
 
 
 @kernel(sweeps)
-def _unknowns(model: Model, plan: Plan) -> tuple[Ints, Ints, Ints, Ints]:
+def _unknowns(model: Model, iterate: Iterate) -> tuple[Ints, Ints, Ints, Ints]:
     """Each unknown's state (n, k, b), and the numbers of the moves, k_max states and anchors."""
     k_max, bucket = model.k_max, model.bucket
     states = np.zeros(((k_max + 1) * (2 * bucket + 1), 3), np.int32)
@@ -65,16 +65,16 @@ def _unknowns(model: Model, plan: Plan) -> tuple[Ints, Ints, Ints, Ints]:
     for step in range(k_max + 1):
         n = step if step < likeliest else k_max - (step - likeliest)
         for b in range(1, bucket + 1):
-            states[count, 0], states[count, 1], states[count, 2] = n, plan.targets[n, b], b - 1
+            states[count, 0], states[count, 1], states[count, 2] = n, iterate.targets[n, b], b - 1
             moves[n, b] = count
             count += 1
-            if plan.keep[b, start(k_max) + n]:
+            if iterate.keep[b, start(k_max) + n]:
                 states[count, 0], states[count, 1], states[count, 2] = n, k_max, b
                 tops[n, b] = count
                 count += 1
         tops[n, 0] = moves[n, 1]
         for k in range(max(n, model.k_min), k_max):
-            if n == anchor(model, k, bucket) and plan.keep[bucket, start(k) + n]:
+            if n == anchor(model, k, bucket) and iterate.keep[bucket, start(k) + n]:
                 states[count, 0], states[count, 1], states[count, 2] = n, k, bucket
                 anchors[k] = count
                 count += 1
@@ -83,17 +83,17 @@ def _unknowns(model: Model, plan: Plan) -> tuple[Ints, Ints, Ints, Ints]:
 
 @kernel(problem, sweeps)
 def _equations(
-    model: Model, plan: Plan, states: Ints, moves: Ints, tops: Ints, anchors: Ints
+    model: Model, iterate: Iterate, states: Ints, moves: Ints, tops: Ints, anchors: Ints
 ) -> tuple[Floats, Ints, Ints, Floats]:
-    """One sparse row for each unknown: value = reward - gain * time + the next unknown's value.
+    """One sparse row for each unknown: value = reward - average * time + the next unknown's value.
 
-    From its state, the chance of being at each n is carried through the column, one bucket level at
-    a time, until nearly all of it has reached other unknowns.
+    From its state, the probability of being at each n is carried through the column, one bucket
+    level at a time, until nearly all of it has reached other unknowns.
     """
     count, size = len(states), model.k_max + 3
     entries, columns = np.empty(16 * count), np.empty(16 * count, np.int32)
     rows, rewards = np.zeros(count + 2, np.int32), np.zeros(count + 1)
-    chance, refilled = np.zeros(size), np.zeros(size)
+    probability, refilled = np.zeros(size), np.zeros(size)
     stay = np.zeros(size)
     used = 0
     for row in range(count):
@@ -103,14 +103,14 @@ def _equations(
             columns = np.concatenate((columns, np.empty(room, np.int32)))
         first, k, tokens = states[row, 0], states[row, 1], states[row, 2]
         up, down, refill = rates(model, first, tokens)
-        time = 1 / (up + down + refill + LEAK)
+        time = 1 / (up + down + refill + DISCOUNT_RATE)
         reward = reward_rate(model, first, k) * time
         low, high = max(first - 1, 0), min(first + 1, model.k_max)
-        chance[low] += down * time
-        chance[high] += up * time
+        probability[low] += down * time
+        probability[high] += up * time
         refilled[first] = refill * time
         for b in range(tokens, model.bucket + 1):
-            keep, held = plan.keep[b, start(k) :], anchor(model, k, b)
+            keep, held = iterate.keep[b, start(k) :], anchor(model, k, b)
             free = k if k < model.k_max else -1  # states up to here can be eliminated
             while 0 < low <= free and keep[low] and low != held:
                 low -= 1
@@ -120,35 +120,35 @@ def _equations(
             rising, inflow = 0.0, 0.0
             for n in range(low, high + 1):
                 up, down, refill = rates(model, n, b)
-                chance[n] += inflow
+                probability[n] += inflow
                 passes = n <= free and keep[n] and n != held
-                stay[n] = 1 / (up + down * (1 - rising) + refill + LEAK) if passes else 0.0
-                rising, inflow = up * stay[n], up * stay[n] * chance[n]
+                stay[n] = 1 / (up + down * (1 - rising) + refill + DISCOUNT_RATE) if passes else 0.0
+                rising, inflow = up * stay[n], up * stay[n] * probability[n]
             falling, left = 0.0, 0.0
             for n in range(high, low - 1, -1):
                 up, down, refill = rates(model, n, b)
-                spent = (chance[n] + falling) * stay[n]
+                spent = (probability[n] + falling) * stay[n]
                 if stay[n]:
                     time += spent
                     reward += spent * reward_rate(model, n, k)
                 else:
-                    reached = chance[n] + falling
+                    reached = probability[n] + falling
                     if reached > _NEGLIGIBLE:
                         entries[used], columns[used] = -reached, moves[n, b]
                         if n <= k and keep[n]:
                             columns[used] = tops[n, b] if k == model.k_max else anchors[k]
                         used += 1
                 falling = spent * down
-                chance[n], refilled[n] = refilled[n] + spent * refill, 0.0
-                left += chance[n]
+                probability[n], refilled[n] = refilled[n] + spent * refill, 0.0
+                left += probability[n]
             if left < _NEGLIGIBLE:
                 break
-        chance[low : high + 1] = 0.0
+        probability[low : high + 1] = 0.0
         entries[used], columns[used] = 1.0, row
         entries[used + 1], columns[used + 1] = time, count
         used += 2
         rows[row + 1], rewards[row] = used, reward
-    # The gain is the last unknown. Values are relative, so the last row sets one of them to zero.
+    # The last unknown is the average reward. Values are relative, so the last row sets one to zero.
     entries[used], columns[used] = 1.0, moves[anchor(model, model.k_max, model.bucket), 2]
     rows[count + 1] = used + 1
     return entries[: used + 1], columns[: used + 1], rows, rewards

@@ -1,6 +1,6 @@
 """The optimal table for one load level, by policy iteration, with a proof that it is optimal.
 
-With g the gain, and `before` a state's relative value ahead of its decision, the optimum solves
+With g the average reward, and `before` a state's relative value before deciding, the optimum solves
 
     g = reward(n, k) + sum over events of rate * (before(next state) - kept(n, k, b))
     before(n, k, b) = max(kept(n, k, b) if k >= n, max over k' of kept(n, k', b - 1))
@@ -17,13 +17,13 @@ from headend.errors import InputError
 from headend.policies.solver import sweeps
 from headend.policies.solver.evaluation import evaluate
 from headend.policies.solver.model import Model
-from headend.policies.solver.sweeps import Plan
+from headend.policies.solver.sweeps import Iterate
 from headend.policies.table import FIELDS, Table
 
 MAX_STATES = 60_000_000
 MIN_REFILL = 2.5e-4
 CERTIFICATE_WIDTH = 1e-5
-_SETTLED = 1e-7
+_CONVERGED = 1e-7
 _MAX_ROUNDS = 200
 _SWEEPS_PER_ROUND = 3
 
@@ -31,9 +31,9 @@ _SWEEPS_PER_ROUND = 3
 class Solution(NamedTuple):
     table: Table
     low: float
-    """The table's gain is at least this."""
+    """The table's average reward is at least this."""
     high: float
-    """No way of deciding has a gain above this."""
+    """No way of deciding has an average reward above this."""
 
 
 def count_states(model: Model) -> int:
@@ -46,26 +46,26 @@ def solve(model: Model) -> Solution:
             f"That budget is {model.refill:.2g} updates in a mean stay, and the least that can be "
             f"solved is {MIN_REFILL:g}. Check the units of the stay, or raise updates_per_hour."
         )
-    plan = _plan(model, _headroom(model))
+    iterate = _iterate(model, _headroom(model))
     width = math.inf
     for _ in range(_MAX_ROUNDS):
-        gain = evaluate(model, plan)
-        sweeps.retarget(model, plan, True)
-        low, high = sweeps.gain_bounds(model, plan, True)
+        average = evaluate(model, iterate)
+        sweeps.retarget(model, iterate, True)
+        low, high = sweeps.average_reward_bounds(model, iterate, True)
         # Where values are huge, rounding sets a floor under the width.
-        if high - low < _SETTLED or width <= high - low < CERTIFICATE_WIDTH / 2:
+        if high - low < _CONVERGED or width <= high - low < CERTIFICATE_WIDTH / 2:
             break
         width = high - low
         for _ in range(_SWEEPS_PER_ROUND):
-            sweeps.relax(model, plan, gain, True)
-            sweeps.retarget(model, plan, True)
+            sweeps.relax(model, iterate, average, True)
+            sweeps.retarget(model, iterate, True)
     # Nothing proves that the optimum is a band, so the lower bound is taken from the stored table.
     table = np.zeros((model.k_max + 1, model.bucket + 1, FIELDS), np.int32)
-    sweeps.to_bands(model, plan, table)
-    if sweeps.from_bands(model, table, plan):
-        evaluate(model, plan)
-    sweeps.retarget(model, plan, False)
-    low, _ = sweeps.gain_bounds(model, plan, False)
+    sweeps.to_bands(model, iterate, table)
+    if sweeps.from_bands(model, table, iterate):
+        evaluate(model, iterate)
+    sweeps.retarget(model, iterate, False)
+    low, _ = sweeps.average_reward_bounds(model, iterate, False)
     if not high - low <= CERTIFICATE_WIDTH:
         raise InputError(
             f"No table could be proved optimal for a load of {model.load:g} with "
@@ -74,12 +74,12 @@ def solve(model: Model) -> Solution:
     return Solution(table, low, high)
 
 
-def table_gain(model: Model, table: Table) -> float:
-    """The exact gain of any table, such as a learner's or one made for another load."""
-    return evaluate(model, _plan(model, table))
+def table_average_reward(model: Model, table: Table) -> float:
+    """The exact average reward of any table, such as a learner's or one made for another load."""
+    return evaluate(model, _iterate(model, table))
 
 
-def _plan(model: Model, table: Table) -> Plan:
+def _iterate(model: Model, table: Table) -> Iterate:
     if count_states(model) > MAX_STATES:
         raise InputError(
             f"{model.k_max:,} channels with a bucket of {model.bucket} make more than "
@@ -88,9 +88,9 @@ def _plan(model: Model, table: Table) -> Plan:
     states = (model.bucket + 1, count_states(model) // (model.bucket + 1))
     moves = table.shape[:2]
     targets = np.full(moves, model.k_max, np.int32)
-    plan = Plan(np.ones(states, np.bool_), targets, np.zeros(states), np.zeros(moves))
-    sweeps.from_bands(model, table, plan)
-    return plan
+    iterate = Iterate(np.ones(states, np.bool_), targets, np.zeros(states), np.zeros(moves))
+    sweeps.from_bands(model, table, iterate)
+    return iterate
 
 
 def _headroom(model: Model) -> Table:

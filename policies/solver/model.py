@@ -41,7 +41,7 @@ def occupancy(k_max: int, load: float) -> NDArray[np.float64]:
     return np.asarray(weights / weights.sum())
 
 
-def best_gain(terms: Terms, load: float) -> float:
+def ideal_average_reward(terms: Terms, load: float) -> float:
     """The share of the link in use with an update at every event: what efficiency is a share of."""
     users = np.arange(terms.k_max + 1)
     return float(occupancy(terms.k_max, load) @ (users / np.maximum(users, terms.k_min)))

@@ -64,7 +64,7 @@ def halves(trace: Trace) -> tuple[Trace, Trace]:
             return first, second
     raise InputError(
         f"The log is too short to fit to: it needs {MIN_STAYS} stays or more, spread over time. "
-        "Give a longer one, or use --load and --holding."
+        "Give a longer one, or give a `load=` and `holding=` instead."
     )
 
 
@@ -103,7 +103,7 @@ class Fitter:
     ) -> None:
         if not 1e-3 <= trace.holding <= 1e8:
             raise InputError(
-                f"The log's mean stay is {trace.holding:.3g} s. Check --time-unit and its columns."
+                f"The log's mean stay is {trace.holding:.3g} s. Check `time_unit=` and its columns."
             )
         # A state takes longer to solve, the larger the bucket.
         states = count_states(Model.of(terms, 1, 1)) * max(terms.bucket / 10, 1)
@@ -135,8 +135,8 @@ class Fitter:
             if last == "adjusted":
                 work = sample.events + policies[-1].bank.size / 16
                 rounds = int(np.clip(self.effort * _ROUND_WORK / work, 8, self.effort * _ROUNDS))
-                steady = bool(self.fixed.keys() & {"memory", "gain"})
-                policies.append(adjust(policies[-1], sample, rounds, steady, pool, progress))
+                keep_memory = bool(self.fixed.keys() & {"memory", "gain"})
+                policies.append(adjust(policies[-1], sample, rounds, keep_memory, pool, progress))
         return policies
 
     def _tuned(self, sample: Sample, pool: Executor) -> Policy:
@@ -144,20 +144,20 @@ class Fitter:
         memories = [self.fixed["memory"]] if "memory" in self.fixed else _MEMORIES
         widths = [self.fixed["hysteresis"]] if "hysteresis" in self.fixed else _HYSTERESES
         gain = self.fixed.get("gain", 0.0)
-        tries: list[Policy] = [
+        candidates: list[Policy] = [
             exact.amended(estimator=Estimator(memory, gain, width, margin))
             for exact, memory, margin, width in product(
                 self.exact, memories[:1] if gain else memories, _MARGINS, widths
             )
         ]
-        scores = np.reshape(list(pool.map(sample.score, tries)), (-1, len(widths)))
+        scores = np.reshape(list(pool.map(sample.score, candidates)), (-1, len(widths)))
         best = int(scores.mean(axis=1).argmax())
         width = int(scores[best].argmax())
-        return tries[best * len(widths) + width]
+        return candidates[best * len(widths) + width]
 
 
 def _loads(terms: Terms, trace: Trace, levels: int, stay: float) -> list[float]:
-    """Levels that cover every load up to the log's highest, and crowd where it spends its time."""
+    """Levels that cover every load up to the log's highest, closest where it spends its time."""
     window = min(2 * stay * trace.holding, trace.seconds)
 
     def roots(times: np.ndarray) -> np.ndarray:

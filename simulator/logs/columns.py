@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
-from headend.errors import InputError
+from headend.errors import InputError, check_choice
 from headend.simulator.delimited import Sheet, open_sheet, plain
+from headend.units import TimeUnit
 
 # These match names without case, spaces or punctuation: "Call start (ms)" is callstartms.
 _OF = "(?:acct|session|call|trip|connection|user|stay|total)?"
@@ -40,9 +42,13 @@ class Layout:
     end_column: str | None = None
     duration_column: str | None = None
     date_format: str | None = None
-    time_unit: str | None = None
-    duration_unit: str | None = None
+    time_unit: TimeUnit | None = None
+    duration_unit: TimeUnit | None = None
     time_zone: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("time_unit", self.time_unit, get_args(TimeUnit))
+        check_choice("duration_unit", self.duration_unit, get_args(TimeUnit))
 
 
 @dataclass(frozen=True)
@@ -78,8 +84,8 @@ def find_columns(path: Path, layout: Layout) -> tuple[Sheet, Columns]:
         seen = ", ".join(repr(cell[:30]) for cell in (sheet.header or sheet.sample[0])[:12])
         raise InputError(
             f"{path}: can't tell which column holds each stay's "
-            f"{'end or duration' if start else 'start'}, among {seen}. Give --start-column, "
-            "and --end-column or --duration-column, each with a name or a number from 1."
+            f"{'end or duration' if start else 'start'}, among {seen}. Give `start_column=`, "
+            "and `end_column=` or `duration_column=`, each with a name or a number from 1."
         )
     if len(start) == 1 and _is_clock(sheet, *start):
         start = (*_date_for(sheet, *start), *start)
@@ -127,7 +133,7 @@ def _usual(sheet: Sheet, role: str) -> tuple[int, ...]:
         role = "start" if role == "moment" else role
         raise InputError(
             f"{sheet.path}: {' and '.join(map(sheet.name, found[:5]))} could each be the {role} "
-            f"of a stay. Choose with --{role}-column."
+            f"of a stay. Choose with `{role}_column=`."
         )
     return tuple(found)
 
@@ -137,7 +143,7 @@ def _date_for(sheet: Sheet, clock: int) -> tuple[int, ...]:
     if date is None:
         raise InputError(
             f"{sheet.path}: column {sheet.name(clock)} holds times of day with no date. "
-            "If the dates have a column of their own, join the two: --start-column DATE+TIME."
+            "If the dates have a column of their own, join the two: `start_column='DATE+TIME'`."
         )
     return (date,)
 

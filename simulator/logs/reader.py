@@ -109,8 +109,8 @@ def _reconcile(
     disagreeing = gap > max(2.0, unit, 60.0 * to_the_minute)
     if 2 * disagreeing.sum() > np.isfinite(gap).sum():
         complaint = (
-            "is not the time from start to end, nor is it in most rows. Give --duration-unit, "
-            "or choose between the two with --end-column or --duration-column"
+            "is not the time from start to end, nor is it in most rows. Give `duration_unit=`, "
+            "or choose between the two with `end_column=` or `duration_column=`"
         )
         raise cells.error(int(disagreeing.argmax()), columns.duration[0], complaint)
     # An end within rounding of the duration is kept, unless it would leave the stay no length.
@@ -132,7 +132,7 @@ def _faults(cells: Cells, columns: Columns, start: Floats, end: Floats) -> dict[
             row = int(unreadable.argmax())
             complaint = (
                 f"can't be read as a time, nor can {unreadable.sum():,} of {len(start):,} rows. "
-                "Correct them, or give --date-format, or name other columns"
+                "Correct them, or give `date_format=`, or name other columns"
             )
             raise cells.error(row, columns.start[0] if np.isnan(start[row]) else ending, complaint)
     some = start[:: len(start) // 1000 + 1]

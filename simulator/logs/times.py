@@ -56,14 +56,14 @@ def read_durations(
     text = cells.text(column)
     if holds_numbers(cells.sheet, (column,)):
         if not unit and moments.unit != "s":
-            complaint = f"has no unit, and the starts are in {moments.unit}. Give --duration-unit"
+            complaint = f"has no unit, and the starts are in {moments.unit}. Give `duration_unit=`"
             raise cells.error(0, column, complaint)
         return _scaled(cells.numbers(column, strict=False), unit or "s"), SECONDS_IN[unit or "s"]
     parts = text.str.extract_groups(r"^(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?$").struct.unnest()
     first, second, third = (part.cast(pl.Float64).to_numpy() for part in parts)
     short = np.isnan(third) & ~np.isnan(second)
     if short.any() and unit not in ("min", "h"):
-        complaint = "could start with hours or with minutes. Give --duration-unit h or min"
+        complaint = "could start with hours or with minutes. Give `duration_unit='h'` or 'min'"
         raise cells.error(int(short.argmax()), column, complaint)
     leading = SECONDS_IN[unit or "s"]
     seconds = np.where(short, (first + second / 60) * leading, first * HOUR + second * 60 + third)
@@ -85,13 +85,13 @@ def _evident_unit(cells: Cells, column: int, start: Floats, end: Floats | None) 
     low, usual, high = np.quantile(start[rows], (0.05, 0.5, 0.95))
     brief = end is None or 2 * (end[rows] - start[rows] < 1).sum() > len(rows)
     if 30_000 < low <= high < min(low + 1500, 60_000) and brief and (start[rows] % 1).any():
-        complaint = "may be a spreadsheet's count of days. Give --time-unit d if so, or else s"
+        complaint = "may be a spreadsheet's count of days. Give `time_unit='d'` if so, or else s"
         raise cells.error(int(rows[0]), column, complaint)
     for unit in ("ms", "us", "ns"):
         if 6e8 < usual * SECONDS_IN[unit] < 4e9:
             return unit
     if abs(usual) > LATEST:
-        complaint = "is too large for seconds. Give --time-unit, or --date-format '%Y%m%d%H%M%S'"
+        complaint = "is too large for seconds. Give `time_unit=`, or `date_format='%Y%m%d%H%M%S'`"
         raise cells.error(int(rows[0]), column, complaint)
     return "s"
 
@@ -123,7 +123,7 @@ def _parse_either_way(cells: Cells, column: int, text: pl.Series, layout: Layout
         except pl.exceptions.PolarsError:
             pass
         raise InputError(
-            f"--date-format {spelling!r} is no format. "
+            f"`date_format={spelling!r}` is no format. "
             "Give day-first, month-first, or one like '%d/%m/%Y %H:%M:%S'."
         )
     samples = text.drop_nulls().head(100)
@@ -131,7 +131,7 @@ def _parse_either_way(cells: Cells, column: int, text: pl.Series, layout: Layout
         return parse_dates(text, _ORDERS[0], layout.time_zone)
     one, other = (parse_dates(text, order, layout.time_zone) for order in _ORDERS)
     if one.null_count() == other.null_count() and not one.equals(other):
-        complaint = "could be day-first or month-first. Give one of those to --date-format"
+        complaint = "could be day-first or month-first. Give one of those to `date_format=`"
         raise cells.error(int(one.ne_missing(other).arg_true()[0]) % len(cells), column, complaint)
     return min(one, other, key=pl.Series.null_count)
 
@@ -140,4 +140,4 @@ def _zone(name: str | None) -> tzinfo:
     try:
         return ZoneInfo(name) if name else UTC
     except (KeyError, ValueError, OSError):
-        raise InputError(f"--time-zone {name!r} is unknown. Give one like Europe/Paris.") from None
+        raise InputError(f"`time_zone={name!r}` is unknown. Give one like Europe/Paris.") from None

@@ -47,7 +47,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Offer(Point):
+class BudgetPoint(Point):
     """What the product gets for a budget, in updates an hour, and what the rivals get."""
 
     budget: float
@@ -56,7 +56,10 @@ class Offer(Point):
 
 @dataclass(frozen=True)
 class Plan:
-    budgets: list[Offer]
+    """What each budget buys, beside an update at every event (`svc`) and none (`pvp`)."""
+
+    terms: Terms
+    budgets: list[BudgetPoint]
     svc: Point
     pvp: Point
     target: float | None
@@ -134,9 +137,9 @@ def plan(
     if budgets[0] < trials.least:
         raise InputError(
             f"A budget of {budgets[0]:g} is under one update in {_MOST_STAYS:,} mean stays. "
-            f"Give --budgets above {trials.least:.2g} an hour."
+            f"Give `budgets=` above {trials.least:.2g} an hour."
         )
-    sweeping, offers = part(progress, 0, 0.6 if target else 1), []
+    sweeping, points = part(progress, 0, 0.6 if target else 1), []
     with ThreadPoolExecutor(1) as pool:
         limits = pool.submit(bounds, terms, budgets, trials.unseen)
         others = pool.map(trials.rivals, budgets)
@@ -146,14 +149,17 @@ def plan(
     for budget, tuned, limit in zip(budgets, others, limits.result(), strict=True):
         bound = replace(svc, efficiency=limit, bandwidth_bps=limit * svc.bandwidth_bps)
         tuned["bound"] = replace(bound, updates_per_hour=min(budget, svc.updates_per_hour))
-        offers.append(Offer(**vars(Point.of(trials.product(budget))), budget=budget, rivals=tuned))
+        points.append(
+            BudgetPoint(**vars(Point.of(trials.product(budget))), budget=budget, rivals=tuned)
+        )
     least = None
     if target and target <= pvp.efficiency:
         least = 0.0
     elif target:
         most = float(f"{max(10 * every.peak_updates_per_hour, budgets[-1]):.1g}")
         least = trials.least_budget(target, most, part(progress, 0.6, 1))
-    return Plan(offers, svc, pvp, target, least, size(terms, traffic, blocking), every.hours)
+    sizing = size(terms, traffic, blocking)
+    return Plan(terms, points, svc, pvp, target, least, sizing, every.hours)
 
 
 def _sweep(every_event: float) -> list[float]:

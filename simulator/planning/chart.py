@@ -19,13 +19,13 @@ def draw_plan(plan: Plan, path: Path) -> None:
 
 
 def plot_plan(plan: Plan, axes: "Axes") -> None:
-    budgets = [offer.budget for offer in plan.budgets]
+    budgets = [point.budget for point in plan.budgets]
     size, unit = (1e6, "Mbps") if plan.svc.bandwidth_bps >= 1e6 else (1e3, "kbps")
     best = plan.svc.bandwidth_bps / size
     axes.axhline(best, color="grey", lw=0.8, label="an update at every event (SVC)")
-    axes.plot(budgets, [o.bandwidth_bps / size for o in plan.budgets], "C0o-", label="headend")
+    axes.plot(budgets, [p.bandwidth_bps / size for p in plan.budgets], "C0o-", label="headend")
     for name, style in (("headroom", "C1s-"), ("auto-bandwidth", "C2^-"), ("bound", "k:")):
-        rates = [offer.rivals[name].bandwidth_bps / size for offer in plan.budgets]
+        rates = [point.rivals[name].bandwidth_bps / size for point in plan.budgets]
         axes.plot(budgets, rates, style, lw=1.1, ms=4, zorder=1.9, label=name)
     if plan.target and plan.least_budget:
         label = f"{plan.target:g} takes {plan.least_budget:,.10g}"

@@ -1,1 +1,1 @@
-"""Runs a controller on traffic and scores it: the product, its rivals, and the bound."""
+"""Runs a strategy on traffic and scores it: the product, its rivals, and the bound."""

@@ -1,4 +1,4 @@
-"""What no controller can pass: the best schedule for one who knows the future.
+"""An upper bound on every strategy: the offline optimum, by Lagrangian relaxation.
 
 The bucket is relaxed to its total of U updates. Charge a price for each update instead, and let
 V(price) be the most that any schedule then earns, which one pass over the events finds. A schedule
@@ -36,7 +36,7 @@ def bounds(
         seconds += spans.sum()
         usable += (spans * np.minimum(users[:-1], terms.k_min)).sum() / terms.k_min
         for row in range(0, len(spans), _STEP):
-            _earn(spans[row : row + _STEP], users[row:], terms.k_min, prices, earned)
+            _advance(spans[row : row + _STEP], users[row:], terms.k_min, prices, earned)
         progress((time[-1] - traffic.begin) / traffic.seconds)
     best = earned.max(axis=0)
     totals = (terms.bucket + budget * seconds / HOUR for budget in budgets)
@@ -44,7 +44,7 @@ def bounds(
 
 
 @kernel(fastmath=True)
-def _earn(spans: Floats, users: np.ndarray, k_min: int, prices: Floats, earned: Floats) -> None:
+def _advance(spans: Floats, users: np.ndarray, k_min: int, prices: Floats, earned: Floats) -> None:
     """`earned[k, p]` is the most that a schedule ending at k channels has earned, at price p."""
     moved, best, lowest = np.empty(_PRICES), np.full(_PRICES, -1e300), k_min
     for k in range(k_min, len(earned)):
@@ -56,7 +56,7 @@ def _earn(spans: Floats, users: np.ndarray, k_min: int, prices: Floats, earned: 
         for p in range(_PRICES):
             moved[p], best[p] = best[p] - prices[p], -1e300
         for k in range(floor, len(earned)):
-            gain, line = spans[row] * users[row] / k, earned[k]
+            reward, line = spans[row] * users[row] / k, earned[k]
             for p in range(_PRICES):
-                line[p] = max(line[p], moved[p]) + gain
+                line[p] = max(line[p], moved[p]) + reward
                 best[p] = max(best[p], line[p])

@@ -21,13 +21,13 @@ CHANGE = np.dtype(
 Changes = NDArray[np.void]
 """A row of `CHANGE` for each moment at which the channels or the level changed."""
 
-Controller = Callable[[Events], Changes]
-"""Called with each chunk in turn. It starts at k_max, at level 0 and with a full bucket."""
+Strategy = Callable[[Events], Changes]
+"""Sets the channels, for each chunk in turn. It starts at k_max, level 0 and a full bucket."""
 
 _OWN_ESTIMATE = np.empty(0)
 
 
-class _State(NamedTuple):
+class _ReplayState(NamedTuple):
     users: int
     channels: int
     level: int
@@ -39,16 +39,16 @@ class _State(NamedTuple):
 
 
 class Replay:
-    """The controller that the daemon is."""
+    """The daemon's own strategy."""
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self._state: _State | None = None
+        self._state: _ReplayState | None = None
 
     def __call__(self, chunk: Events, loads: Floats = _OWN_ESTIMATE) -> Changes:
         """`loads`, one for each event, stand in for the load estimate."""
         rules, now = self.rules, float(chunk.time[0])
-        state = self._state or _State(
+        state = self._state or _ReplayState(
             0, rules.k_max, 0, float(rules.bucket), now, rules.first_load, now, now
         )
         count, room = -1, len(chunk.time) + 64
@@ -60,15 +60,15 @@ class Replay:
 
 @kernel(decision, estimator, levels, bucket, table)
 def _replay(
-    rules: Rules, state: _State, chunk: Events, loads: Floats, changes: Changes
-) -> tuple[int, _State]:
+    rules: Rules, state: _ReplayState, chunk: Events, loads: Floats, changes: Changes
+) -> tuple[int, _ReplayState]:
     """Fill `changes`, and return how many there are, or -1 if they don't fit."""
     users, channels, level, tokens, spent_at, load, arrived_at, now = state
     held = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
     row = count = 0
     switching = len(rules.bank) > 1  # with one table the estimate decides nothing, so it is skipped
     while row < len(chunk.time):
-        # The daemon sets a timer after every decision. Here it is worked out only if it could ring.
+        # The daemon sets a timer after every decision. Here it is worked out only if it could fire.
         then, now = now, chunk.time[row]
         later = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
         falls = switching and (
@@ -101,4 +101,4 @@ def _replay(
             channels, level, change = wanted, chosen, changes[count]
             change.time, change.users, change.channels, change.level = now, users, channels, level
             count += 1
-    return count, _State(users, channels, level, tokens, spent_at, load, arrived_at, now)
+    return count, _ReplayState(users, channels, level, tokens, spent_at, load, arrived_at, now)

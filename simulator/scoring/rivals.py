@@ -13,7 +13,7 @@ from headend.policies.policy import Estimator, Policy
 from headend.policies.terms import MAX_CHANNELS, Terms
 from headend.simulator.events import Events
 from headend.simulator.scoring.replay import CHANGE, Changes, Replay
-from headend.simulator.scoring.sample import Sample, climb
+from headend.simulator.scoring.sample import Sample, hill_climb
 from headend.simulator.traffic import Floats
 
 ARGIRIOU = ((4, 6, 10), (4, 5, 8, 10), (4, 5, 7, 10), (4, 5, 6, 8, 10))
@@ -39,7 +39,7 @@ class Ladder:
         return changes
 
 
-class _Knobs(NamedTuple):
+class _SpareParameters(NamedTuple):
     k_min: int
     k_max: int
     bucket: int
@@ -50,7 +50,7 @@ class _Knobs(NamedTuple):
     interval: float
 
 
-class Spare:
+class SpareChannels:
     """Moves to users + `spare` whenever the users pass the channels.
 
     It comes down only while the bucket holds `reserve` tokens. *Headroom* does so when more than
@@ -67,55 +67,65 @@ class Spare:
         interval: float = np.inf,
     ) -> None:
         link = terms.k_min, terms.k_max, terms.bucket, terms.refill
-        self.knobs = _Knobs(*link, int(spare), int(reserve), int(idle), float(interval))
+        self.parameters = _SpareParameters(
+            *link, int(spare), int(reserve), int(idle), float(interval)
+        )
         self.state = np.empty(0)
 
     def __call__(self, chunk: Events) -> Changes:
-        knobs, now = self.knobs, chunk.time[0]
+        parameters, now = self.parameters, chunk.time[0]
         if not len(self.state):
-            self.state = np.array([now, now + knobs.interval, knobs.bucket, 0, 0, knobs.k_max])
-        ticks = int((chunk.time[-1] - self.state[0]) / knobs.interval)
+            self.state = np.array(
+                [now, now + parameters.interval, parameters.bucket, 0, 0, parameters.k_max]
+            )
+        ticks = int((chunk.time[-1] - self.state[0]) / parameters.interval)
         changes = np.zeros(len(chunk.time) + 2 * ticks + 2, CHANGE)
-        return changes[: _keep_spare(knobs, self.state, chunk, changes)]
+        return changes[: _keep_spare(parameters, self.state, chunk, changes)]
 
 
-def tuned_headroom(sample: Sample) -> Spare:
-    def make(spare: float, reserve: float, more: float) -> Spare:
-        return Spare(sample.terms, spare, reserve, idle=spare + more)
+def tuned_headroom(sample: Sample) -> SpareChannels:
+    def make(spare: float, reserve: float, more: float) -> SpareChannels:
+        return SpareChannels(sample.terms, spare, reserve, idle=spare + more)
 
     return _tuned(sample, make, _counts(sample.terms.k_max))
 
 
-def tuned_auto_bandwidth(sample: Sample) -> Spare:
-    def make(spare: float, reserve: float, interval: float) -> Spare:
-        return Spare(sample.terms, spare, reserve, interval=interval)
+def tuned_auto_bandwidth(sample: Sample) -> SpareChannels:
+    def make(spare: float, reserve: float, interval: float) -> SpareChannels:
+        return SpareChannels(sample.terms, spare, reserve, interval=interval)
 
     usual = max(1 / sample.terms.refill, sample.seconds / max(sample.events, 1), 1e-3)
     return _tuned(sample, make, (usual * 2 ** np.arange(-2, 4.1, 0.25)).tolist())
 
 
-def _tuned(sample: Sample, make: Callable[..., Spare], own_knob: Sequence[float]) -> Spare:
+def _tuned(
+    sample: Sample, make: Callable[..., SpareChannels], last_grid: Sequence[float]
+) -> SpareChannels:
     reserves = [2 + more for more in _counts(sample.terms.bucket - 2)]
-    grids = _counts(sample.terms.k_max), reserves, own_knob
-    return make(*climb(lambda *knobs: sample.efficiency(lambda: make(*knobs)), *grids))
+    grids = _counts(sample.terms.k_max), reserves, last_grid
+    return make(
+        *hill_climb(lambda *parameters: sample.efficiency(lambda: make(*parameters)), *grids)
+    )
 
 
 @kernel(bucket)
-def _keep_spare(knobs: _Knobs, state: Floats, chunk: Events, changes: Changes) -> int:
+def _keep_spare(
+    parameters: _SpareParameters, state: Floats, chunk: Events, changes: Changes
+) -> int:
     then, tick, tokens = state[0], state[1], state[2]
     users, peak, channels = int(state[3]), int(state[4]), int(state[5])
     row = count = 0
     while row < len(chunk.time):
         now, wanted = min(chunk.time[row], tick), channels
-        tokens, then = refilled(tokens, now - then, knobs.refill, knobs.bucket), now
+        tokens, then = refilled(tokens, now - then, parameters.refill, parameters.bucket), now
         if now == chunk.time[row]:
             users, peak, row = chunk.users[row], max(peak, chunk.users[row]), row + 1
         if now == tick:
-            wanted = peak + knobs.spare if tokens >= knobs.reserve else channels
-            peak, tick = users, tick + knobs.interval
-        if users > wanted or (wanted - users > knobs.idle and tokens >= knobs.reserve):
-            wanted = users + knobs.spare
-        wanted = permit(wanted, channels, max(users, knobs.k_min), knobs.k_max, tokens)
+            wanted = peak + parameters.spare if tokens >= parameters.reserve else channels
+            peak, tick = users, tick + parameters.interval
+        if users > wanted or (wanted - users > parameters.idle and tokens >= parameters.reserve):
+            wanted = users + parameters.spare
+        wanted = permit(wanted, channels, max(users, parameters.k_min), parameters.k_max, tokens)
         if wanted != channels:
             channels, tokens, change, count = wanted, tokens - 1, changes[count], count + 1
             change.time, change.users, change.channels = now, users, channels
@@ -124,7 +134,7 @@ def _keep_spare(knobs: _Knobs, state: Floats, chunk: Events, changes: Changes) -
     return count
 
 
-class Counted:
+class ArrivalCounting:
     """The policy's tables, picked by counting each quarter of an hour's arrivals (thesis, 4.8.1).
 
     The busiest of every so many `quarters` sets the load for as many more: 1 is the thesis's

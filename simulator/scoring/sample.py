@@ -1,4 +1,4 @@
-"""Enough of some traffic to tune a controller on, held in memory so that a try takes a moment."""
+"""A sample of traffic to tune a strategy on, held in memory so that each trial is quick."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from headend.policies.decision import Rules
 from headend.policies.policy import Policy
 from headend.policies.terms import Terms
 from headend.simulator.events import Events, events
-from headend.simulator.scoring.replay import Controller, Replay
+from headend.simulator.scoring.replay import Replay, Strategy
 from headend.simulator.scoring.score import SUMS, USABLE, USED, integrate
 from headend.simulator.traffic import Generated, Traffic
 
@@ -53,8 +53,8 @@ class Sample:
         rules = Rules.of(policy)
         return self.efficiency(lambda: Replay(rules))
 
-    def efficiency(self, make: Callable[[], Controller]) -> float:
-        """`make` gives a fresh controller for each piece."""
+    def efficiency(self, make: Callable[[], Strategy]) -> float:
+        """`make` gives a fresh strategy for each piece."""
         sums = np.zeros((1, SUMS))
         for piece in self.pieces:
             link = np.array([piece.time[0], 0, self.terms.k_max, 0], float)
@@ -62,22 +62,22 @@ class Sample:
         return float(sums[0, USED] / max(sums[0, USABLE], 1e-300))
 
 
-def climb(worth: Callable[..., float], *grids: Sequence[float]) -> tuple[float, ...]:
-    """A best point of a grid: from its middle, move to the best neighbour, in shrinking steps."""
+def hill_climb(objective: Callable[..., float], *grids: Sequence[float]) -> tuple[float, ...]:
+    """A local maximum on a grid: from its middle, take shrinking steps to the best neighbour."""
 
     def point(place: tuple[int, ...]) -> tuple[float, ...]:
         return tuple(grid[index] for grid, index in zip(grids, place, strict=True))
 
-    height = cache(lambda place: worth(*point(place)))
+    value_at = cache(lambda place: objective(*point(place)))
     here = tuple(len(grid) // 2 for grid in grids)
     for step in (4, 2, 1):
         while True:
-            near = (
+            neighbours = (
                 sorted({index, max(index - step, 0), min(index + step, len(grid) - 1)})
                 for grid, index in zip(grids, here, strict=True)
             )
-            best = max(product(*near), key=height)
-            if height(best) <= height(here):
+            best = max(product(*neighbours), key=value_at)
+            if value_at(best) <= value_at(here):
                 break
             here = best
     return point(here)

@@ -1,4 +1,4 @@
-"""Runs a controller over traffic, a chunk at a time, and takes the thesis's measures (4.1.1).
+"""Runs a strategy over traffic, a chunk at a time, and takes the thesis's measures (4.1.1).
 
 efficiency = integral of users / channels  /  integral of users / max(users, k_min)
 bandwidth = capacity * integral of users / channels  /  integral of users
@@ -18,7 +18,7 @@ from headend.policies.policy import Policy
 from headend.policies.terms import Terms
 from headend.progress import Progress, silent
 from headend.simulator.events import Events, events
-from headend.simulator.scoring.replay import Changes, Controller, Replay
+from headend.simulator.scoring.replay import Changes, Replay, Strategy
 from headend.simulator.traffic import HOUR, Floats, Generated, Traffic
 
 SUMS = 7
@@ -27,7 +27,7 @@ _BATCHES = 20
 _STUDENT = 2.093
 """Student's t for 95% and `_BATCHES`."""
 
-Watcher = Callable[[Events, Changes], None]
+Observer = Callable[[Events, Changes], None]
 
 
 @dataclass(frozen=True)
@@ -54,32 +54,35 @@ class Score:
 
 
 def simulate(
-    policy: Policy, traffic: Traffic, watchers: Sequence[Watcher] = (), progress: Progress = silent
+    policy: Policy,
+    traffic: Traffic,
+    observers: Sequence[Observer] = (),
+    progress: Progress = silent,
 ) -> Score:
     """Score a policy as the daemon would run it."""
-    return score(Replay(Rules.of(policy)), policy.header.terms, traffic, watchers, progress)
+    return score(Replay(Rules.of(policy)), policy.header.terms, traffic, observers, progress)
 
 
 def score(
-    controller: Controller,
+    strategy: Strategy,
     terms: Terms,
     traffic: Traffic,
-    watchers: Sequence[Watcher] = (),
+    observers: Sequence[Observer] = (),
     progress: Progress = silent,
 ) -> Score:
     batch = _batch_length(traffic)
     sums, hourly = np.zeros((_BATCHES + 1, SUMS)), _Hourly()
     link, first, arrivals, denied = None, 0.0, 0, 0
-    for chunk in _ahead(events(traffic, terms.k_max)):
+    for chunk in _prefetched(events(traffic, terms.k_max)):
         if link is None:
             first = chunk.time[0]
             link = np.array([first, 0, terms.k_max, 0], float)
-        changes = controller(chunk)
+        changes = strategy(chunk)
         updates = integrate(chunk, changes, terms.k_min, link, sums, batch)
         hourly.add(updates - first)
         arrivals, denied = arrivals + int(chunk.arrivals.sum()), denied + chunk.denied
-        for watch in watchers:
-            watch(chunk, changes)
+        for observe in observers:
+            observe(chunk, changes)
         progress((chunk.time[-1] - traffic.begin) / max(traffic.seconds, 1e-9))
     total = sums.sum(axis=0).tolist()
     if not total[USERS]:
@@ -184,7 +187,7 @@ def _batch_length(traffic: Traffic) -> float:
     return length - length % traffic.cycle if 0 < traffic.cycle <= length else length
 
 
-def _ahead(chunks: Iterator[Events]) -> Iterator[Events]:
+def _prefetched(chunks: Iterator[Events]) -> Iterator[Events]:
     """Make the next chunk on another core while this one is used."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, chunks, None)

@@ -20,7 +20,7 @@ from headend.policies.learning.learner import (
     teach,
 )
 from headend.policies.learning.planning import greedy
-from headend.policies.learning.settings import Settings
+from headend.policies.learning.settings import LearnerSettings
 from headend.policies.learning.values import Place, axis, row_of, value_at_knot, zeros
 from headend.progress import Progress, silent
 from headend.simulator.studies.video import problem as dynamics
@@ -44,7 +44,7 @@ _HORIZON_SLOTS = 300
 def learned_policy(
     problem: Problem,
     source: Source,
-    settings: Settings,
+    settings: LearnerSettings,
     progress: Progress = silent,
 ) -> Policy:
     queues = np.arange(problem.buffer + 1)

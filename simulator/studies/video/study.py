@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from headend.parallel import in_parallel
 from headend.policies.learning.planning import plan
-from headend.policies.learning.settings import Planner, Settings
+from headend.policies.learning.settings import LearnerSettings, Planner
 from headend.progress import Progress, silent
 from headend.simulator.studies.video.learning import learned_policy
 from headend.simulator.studies.video.model import video_process
@@ -24,10 +24,10 @@ class Result:
 
 
 def solve(
-    problem: Problem, source: Source, method: Planner | Settings, progress: Progress = silent
+    problem: Problem, source: Source, method: Planner | LearnerSettings, progress: Progress = silent
 ) -> Result:
     exact = policy = _planned_policy(problem, source, "exact")
-    if isinstance(method, Settings):
+    if isinstance(method, LearnerSettings):
         policy = learned_policy(problem, source, method, progress)
     elif method != "exact":
         policy = _planned_policy(problem, source, method)
@@ -37,7 +37,7 @@ def solve(
 def sweep(
     problems: Sequence[Problem],
     source: Source,
-    method: Planner | Settings,
+    method: Planner | LearnerSettings,
     progress: Progress = silent,
 ) -> list[Result]:
     return in_parallel(

@@ -91,7 +91,7 @@ def test_the_first_match_wins_and_entries_can_share_settings(path):
     config = read(path)
     assert [config.entry_for(f"sector-{n}").terms.bucket for n in (1, 2)] == [10, 5]
     assert config.entry_for("node-1") is None
-    with pytest.raises(InputError, match="Choose with --link"):
+    with pytest.raises(InputError, match="Choose `link=`"):
         config.pick(None)
 
 

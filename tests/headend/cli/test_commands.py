@@ -6,6 +6,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from headend.cli.options import as_flag
 from headend.cli.plan import plan
 from headend.cli.simulate import simulate
 from headend.cli.train import train
@@ -101,7 +102,7 @@ def test_a_fitted_policy_is_saved_and_runs():
         ("simulate hfc.yaml --load 1:5 --peaks-per-day 0", "above zero"),
         ("simulate hfc.yaml --load 5 --hours 1e30", "too much"),
         ("simulate hfc.yaml --load 5 --hours 1e-9", "two different times"),
-        ("simulate hfc.yaml --load 5 --bursts 0.5", "from 1 to"),
+        ("simulate hfc.yaml --load 5 --bursts 0.5", "--bursts from 1 to"),
         ("simulate hfc.yaml --load 5 --rival argiriou", "4 to 10 channels"),
         ("simulate hfc.yaml --load 5 --rival who", "No rival"),
         ("simulate hfc.yaml --trace calls.csv --decisions calls.csv", "already in use"),
@@ -109,10 +110,11 @@ def test_a_fitted_policy_is_saved_and_runs():
         ("plan hfc.yaml --load 5 --budgets 5,0", "--budgets"),
         ("plan hfc.yaml --load 5 --budgets 0.002", "under one update"),
         ("plan hfc.yaml --load 5 --plot none/p.png", "no folder"),
-        ("train hfc.yaml --load 5", "mean stay"),
+        ("train hfc.yaml --load 5", "--holding"),
         ("train hfc.yaml --trace calls.csv --objective channel-time", "bandwidth"),
     ],
 )
 def test_bad_options_get_a_message(line, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError) as raised:
         run(line)
+    assert message in raised.value.respelled(as_flag)

@@ -11,10 +11,10 @@ import pytest
 from headend.errors import InputError
 from headend.policies import policy_file
 from headend.policies.learning.link_process import planned_table
-from headend.policies.learning.settings import Exploration, Planner, Settings
+from headend.policies.learning.settings import Exploration, LearnerSettings, Planner
 from headend.policies.policy import Estimator, Header, Level, Policy
-from headend.policies.solver.iteration import solve, table_gain
-from headend.policies.solver.model import Model, best_gain
+from headend.policies.solver.iteration import solve, table_average_reward
+from headend.policies.solver.model import Model, ideal_average_reward
 from headend.policies.solver.training import spaced_loads, train_exact
 from headend.policies.table import HIGH, LOW, TARGET
 from headend.policies.terms import Terms
@@ -39,7 +39,7 @@ def exact(terms, load, objective="bandwidth"):
 
 def learn(terms, load, objective="bandwidth", experience=300_000, **settings):
     traffic = Generated(load, load, HOLDING, math.inf)
-    settings = Settings(experience=experience, **settings)
+    settings = LearnerSettings(experience=experience, **settings)
     return retrain(exact(terms, load, objective), traffic, settings)
 
 
@@ -47,13 +47,17 @@ def efficiency(training):
     """On the model, so with no sampling error."""
     header = training.policy.header
     model = Model.of(header.terms, header.levels[0].load, HOLDING)
-    return table_gain(model, training.policy.bank[0]) / best_gain(header.terms, model.load)
+    return table_average_reward(model, training.policy.bank[0]) / ideal_average_reward(
+        header.terms, model.load
+    )
 
 
 @pytest.mark.parametrize("method", get_args(Planner))
 def test_dynamic_programming_agrees_with_the_solver(method):
     model = Model(2, 7, 4, 3.0, 1.5, channel_time=method == "value-iteration")
-    assert table_gain(model, planned_table(model, method)) == pytest.approx(solve(model).low)
+    assert table_average_reward(model, planned_table(model, method)) == pytest.approx(
+        solve(model).low
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,7 +75,7 @@ def test_each_part_passes_the_thesis_on_the_small_link(settings):
 
 def test_gosavi_comes_within_a_point_on_the_smallest_budget():
     terms = Terms(2e6, 4, 10, 10, 10)
-    best = exact(terms, 4.4).header.levels[0].certificate[0] / best_gain(terms, 4.4)
+    best = exact(terms, 4.4).header.levels[0].certificate[0] / ideal_average_reward(terms, 4.4)
     assert efficiency(learn(terms, 4.4, experience=1_500_000)) > best - 0.01
 
 
@@ -96,19 +100,19 @@ def test_each_objective_is_best_by_its_own_measure():
     tables = [learn(terms, 1.5, objective).policy.bank[0] for objective in objectives]
     for objective, own, other in zip(objectives, tables, tables[::-1], strict=True):
         model = Model.of(terms, 1.5, HOLDING, objective)
-        assert table_gain(model, own) > table_gain(model, other) + 0.002
+        assert table_average_reward(model, own) > table_average_reward(model, other) + 0.002
 
 
 def test_the_tables_depend_on_the_seed_and_on_nothing_in_the_exact_ones():
     policy, traffic = exact(SMALL, 4.4), Generated(4.4, 4.4, HOLDING, math.inf)
-    blank, settings = Policy(policy.header, 0 * policy.bank), Settings(experience=100_000)
+    blank, settings = Policy(policy.header, 0 * policy.bank), LearnerSettings(experience=100_000)
     bank = retrain(policy, traffic, settings).policy.bank
     assert (bank == retrain(blank, traffic, settings, curve=True).policy.bank).all()
     assert (bank != retrain(policy, traffic, replace(settings, seed=1)).policy.bank).any()
 
 
 def test_the_learning_curve_rises(tmp_path):
-    traffic, settings = Generated(84, 84, HOLDING, math.inf), Settings(experience=512_000)
+    traffic, settings = Generated(84, 84, HOLDING, math.inf), LearnerSettings(experience=512_000)
     training = retrain(exact(LARGE, 84.01), traffic, settings, curve=True)
     assert training.curve[2000].efficiency + 0.01 < training.curve[512_000].efficiency
     draw_curve(training, tmp_path / "curve.svg")
@@ -122,7 +126,7 @@ def test_a_log_with_silent_nights_teaches_every_level():
         return Trace(start[awake], end[awake])
 
     policy = train_exact(Terms(1e6, 2, 16, 30, 5), HOLDING, spaced_loads(0.5, 9, 4), Estimator())
-    learned = retrain(policy, log(1), Settings(experience=600_000)).policy
+    learned = retrain(policy, log(1), LearnerSettings(experience=600_000)).policy
     assert simulate(learned, log(2)).efficiency > simulate(policy, log(2)).efficiency - 0.01
     assert (learned.bank[0] != learned.bank[-1]).any()
 
@@ -130,13 +134,13 @@ def test_a_log_with_silent_nights_teaches_every_level():
 def test_a_link_too_large_to_solve_can_be_learned():
     header = Header(Terms(1e9, 100, 4000, 2000, 10), HOLDING, (Level(3000.0),))
     traffic = Generated(3000, 3000, HOLDING, math.inf)
-    training = retrain(header, traffic, Settings(experience=500_000))
+    training = retrain(header, traffic, LearnerSettings(experience=500_000))
     assert training.exact is None
     assert training.score.efficiency > 0.95  # k_max alone gives 0.75
 
 
 def test_sizes_past_the_limits_are_refused():
-    with pytest.raises(InputError, match="--method exact"):
+    with pytest.raises(InputError, match="method='exact'"):
         planned_table(Model(10, 200, 10, 50, 5), "value-iteration")
 
 

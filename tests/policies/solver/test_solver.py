@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from headend.errors import InputError
-from headend.policies.solver.iteration import solve, table_gain
-from headend.policies.solver.model import Model, best_gain, occupancy
+from headend.policies.solver.iteration import solve, table_average_reward
+from headend.policies.solver.model import Model, ideal_average_reward, occupancy
 from headend.policies.table import KEEP_MAX
 from headend.policies.terms import Terms
 
@@ -16,17 +16,17 @@ MU = 0.00555
 
 
 @pytest.mark.parametrize(
-    ("k_min", "k_max", "load", "budget", "gain"),
+    ("k_min", "k_max", "load", "budget", "average_reward"),
     [(4, 10, 4.4, 50, 0.77426), (10, 100, 84.01, 500, 0.98080)],
 )
-def test_gain_on_the_thesis_links(k_min, k_max, load, budget, gain):
+def test_average_reward_on_the_thesis_links(k_min, k_max, load, budget, average_reward):
     solution = solve(Model(k_min, k_max, 10, load, budget / 3600 / MU))
-    assert solution.low == pytest.approx(gain, abs=5e-6)
+    assert solution.low == pytest.approx(average_reward, abs=5e-6)
     assert solution.high - solution.low < 1e-5
 
 
 def linear_program(model):
-    """The optimal gain over every way of deciding, with no bands, columns or iteration."""
+    """The optimal average reward over all policies, with no bands, columns or iteration."""
     k_min, k_max, bucket, load, refill, channel_time = model
     counts = range(k_min, k_max + 1)
     states = list(itertools.product(range(k_max + 1), counts, range(bucket + 1)))
@@ -59,11 +59,11 @@ def linear_program(model):
     st.floats(0.05, 20),
     st.booleans(),
 )
-def test_gain_matches_brute_force(k_min, more, bucket, load, refill, channel_time):
+def test_average_reward_matches_brute_force(k_min, more, bucket, load, refill, channel_time):
     model = Model(k_min, k_min + more, bucket, load, refill, channel_time)
     solution = solve(model)
     assert solution.low == pytest.approx(linear_program(model), abs=2e-6)
-    assert table_gain(model, solution.table) == pytest.approx(solution.low, abs=1e-7)
+    assert table_average_reward(model, solution.table) == pytest.approx(solution.low, abs=1e-7)
 
 
 def test_every_table_is_certified_however_odd_the_link():
@@ -81,19 +81,36 @@ def test_a_crowded_link_keeps_k_max_outside_its_band():
     solution = solve(model)
     plain_bands = solution.table.copy()
     plain_bands[..., KEEP_MAX] = 0
-    assert table_gain(model, plain_bands) < solution.low - 1e-7
+    assert table_average_reward(model, plain_bands) < solution.low - 1e-7
 
 
 def test_closed_forms_at_the_extremes():
     terms = Terms(2e6, 4, 10, 50, 10)
     lavish = solve(Model(4, 10, 10, 4.4, 1e5))
-    assert lavish.low == pytest.approx(best_gain(terms, 4.4), abs=1e-6)
+    assert lavish.low == pytest.approx(ideal_average_reward(terms, 4.4), abs=1e-6)
     never_changes = np.full_like(lavish.table, 10)
     mean_users = 4.4 * (1 - occupancy(10, 4.4)[-1])
-    assert table_gain(Model(4, 10, 10, 4.4, 2.5), never_changes) == pytest.approx(mean_users / 10)
+    assert table_average_reward(Model(4, 10, 10, 4.4, 2.5), never_changes) == pytest.approx(
+        mean_users / 10
+    )
     assert occupancy(100, 84.01)[-1] == pytest.approx(0.01, abs=2e-4)  # Erlang B
 
 
 def test_too_large_a_problem_is_refused():
     with pytest.raises(InputError, match="smaller bucket"):
         solve(Model(10, 5000, 10, 100.0, 25.0))
+
+
+def test_a_table_that_is_not_proved_optimal_is_refused(monkeypatch):
+    monkeypatch.setattr("headend.policies.solver.iteration._MAX_ROUNDS", 1)
+    with pytest.raises(InputError, match="No table could be proved optimal"):
+        solve(Model(4, 10, 10, 4.4, 2.5))
+
+
+def test_the_certificate_is_for_the_stored_table(monkeypatch):
+    def lose_the_bands(model, iterate, table):
+        table[:] = model.k_max
+
+    monkeypatch.setattr("headend.policies.solver.sweeps.to_bands", lose_the_bands)
+    with pytest.raises(InputError, match="No table could be proved optimal"):
+        solve(Model(4, 10, 10, 4.4, 2.5))

@@ -3,7 +3,7 @@ import pytest
 
 from headend.errors import InputError
 from headend.policies.policy import Estimator
-from headend.policies.solver.iteration import table_gain
+from headend.policies.solver.iteration import table_average_reward
 from headend.policies.solver.model import Model
 from headend.policies.solver.training import train_exact
 from headend.policies.terms import Terms
@@ -54,9 +54,11 @@ def test_given_settings_are_kept_and_certificates_are_for_the_assumed_stay():
         assert len(policy.bank) == 3
     header, bank = fitter.exact[1].header, fitter.exact[1].bank
     stay, level = header.assumed_stay, header.levels[1]
-    gain = table_gain(Model.of(SMALL, level.load * stay, header.holding * stay), bank[1])
+    average_reward = table_average_reward(
+        Model.of(SMALL, level.load * stay, header.holding * stay), bank[1]
+    )
     assert stay != 1
-    assert level.certificate == pytest.approx((gain, gain), abs=1e-5)
+    assert level.certificate == pytest.approx((average_reward, average_reward), abs=1e-5)
 
 
 def test_halves_are_whole_days_where_there_are_several():

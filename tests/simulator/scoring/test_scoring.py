@@ -16,9 +16,9 @@ from headend.simulator import traffic as module
 from headend.simulator.events import events
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
-from headend.simulator.scoring.contest import score_rival
+from headend.simulator.scoring.comparison import score_rival
 from headend.simulator.scoring.replay import Replay
-from headend.simulator.scoring.sample import Sample, climb
+from headend.simulator.scoring.sample import Sample, hill_climb
 from headend.simulator.scoring.score import score, simulate
 from headend.simulator.traffic import DAY, HOUR, Generated, Trace
 from tests.controller.harness import LARGE, SMALL, Core, event, message
@@ -32,12 +32,12 @@ def trace_of(*stays):
     return Trace(*np.array(sorted(stays), float).T.copy())
 
 
-def changes_of(controller, traffic, k_max):
-    return np.concatenate([controller(chunk) for chunk in events(traffic, k_max)])
+def changes_of(strategy, traffic, k_max):
+    return np.concatenate([strategy(chunk) for chunk in events(traffic, k_max)])
 
 
-def updates_of(controller, traffic, k_max):
-    changes = changes_of(controller, traffic, k_max)
+def updates_of(strategy, traffic, k_max):
+    changes = changes_of(strategy, traffic, k_max)
     return changes[np.diff(changes["channels"], prepend=k_max) != 0]
 
 
@@ -138,7 +138,7 @@ def test_the_defaults_reach_the_optimum_on_the_thesis_traffic(
 
 def test_the_rivals_are_well_tuned_and_fall_between_pvp_and_the_bound():
     names = "pvp", "auto-bandwidth", "headroom", "bound", "svc"
-    got = [score_rival(name, SMALL, STEADY)["efficiency"] for name in names]
+    got = [score_rival(name, SMALL, STEADY).efficiency for name in names]
     got.insert(3, simulate(SMALL, STEADY).efficiency)
     assert got == sorted(got)
     assert got[1] > 0.876
@@ -154,13 +154,13 @@ def test_any_tables_and_the_budgeted_rivals_keep_the_promises(seed, budget, buck
     traffic = Generated(0.1, 12, 180, 6 * HOUR, 20, burst_factor=4, seed=seed)
     (chunk,) = events(traffic, 10)
     spare, slack = random.integers(4, size=2).tolist()
-    for controller in (
+    for strategy in (
         Replay(Rules.of(garbage)),
-        rivals.Counted(garbage, 1),
-        rivals.Spare(terms, spare, 2, idle=slack),
-        rivals.Spare(terms, spare, 2, interval=30),
+        rivals.ArrivalCounting(garbage, 1),
+        rivals.SpareChannels(terms, spare, 2, idle=slack),
+        rivals.SpareChannels(terms, spare, 2, interval=30),
     ):
-        updates = updates_of(controller, traffic, 10)
+        updates = updates_of(strategy, traffic, 10)
         ahead = np.arange(len(updates)) - updates["time"] * terms.refill
         assert (ahead + 1 - np.minimum.accumulate(ahead) <= bucket + 1e-6).all()
         channels = np.append(10, updates["channels"])
@@ -175,7 +175,7 @@ def test_counting_estimators_follow_the_last_period(quarters, expected, chunk, m
     counts = [30, 10, 1, 1, 1, 1, 1, 1, 1]  # 6, 2 and then 0.2 erlangs
     starts = [900 * quarter + n for quarter, count in enumerate(counts) for n in range(count)]
     changes = changes_of(
-        rivals.Counted(SMALL, quarters), trace_of(*((t, t + 5) for t in starts)), 10
+        rivals.ArrivalCounting(SMALL, quarters), trace_of(*((t, t + 5) for t in starts)), 10
     )
     switches = changes[np.diff(changes["level"], prepend=0) != 0]
     assert switches["time"].tolist() == expected
@@ -215,4 +215,4 @@ def test_a_sample_of_long_traffic_is_small_and_covers_the_whole_cycle():
 
 def test_climbing_follows_a_ridge():
     grid = range(30)
-    assert climb(lambda x, y: -5 * (x - y) ** 2 - abs(x - 27), grid, grid) == (27, 27)
+    assert hill_climb(lambda x, y: -5 * (x - y) ** 2 - abs(x - 27), grid, grid) == (27, 27)

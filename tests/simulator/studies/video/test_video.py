@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from headend.errors import InputError
-from headend.policies.learning.settings import Exploration, Planner, Rule, Settings
+from headend.policies.learning.settings import Exploration, LearnerSettings, Planner, Rule
 from headend.simulator.studies.video.charts import draw_result, draw_sweep
 from headend.simulator.studies.video.problem import PACKETS, Problem, sends
 from headend.simulator.studies.video.scoring import best_constant, score
@@ -35,7 +35,7 @@ def test_dynamic_programming_finds_the_optimal_costs(method):
     ids=str,
 )
 def test_learners_come_within_two_percent(settings):
-    found = costs(Settings(experience=300_000, **settings))
+    found = costs(LearnerSettings(experience=300_000, **settings))
     assert found == pytest.approx(list(COSTS.values()), rel=0.02)
 
 
@@ -81,7 +81,9 @@ def test_a_video_keeps_its_bytes_and_loses_nothing_at_its_peak_rate():
         Video.of(times * 90_000, sizes, 40, 1.0, 4)
 
 
-@pytest.mark.parametrize("method", ["exact", Settings(experience=500_000)], ids=["exact", "gosavi"])
+@pytest.mark.parametrize(
+    "method", ["exact", LearnerSettings(experience=500_000)], ids=["exact", "gosavi"]
+)
 def test_renegotiating_beats_the_best_constant_rate_on_a_video(method):
     problem, video = Problem(6, 40), Video.of(*scenes(), 40, 1.0, 6)
     found = solve(problem, video, method).score

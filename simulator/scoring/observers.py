@@ -1,4 +1,4 @@
-"""What can be kept of a run as it goes: every update, or a chart of its beginning."""
+"""Observers record a run as it goes: every update, or a chart of its beginning."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO

@@ -1,0 +1,64 @@
+"""Shows what each budget of updates would buy, and sizes the link."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from headend.api.traffic import Load, Log
+from headend.controller.config.settings import ConfigSource, read
+from headend.errors import InputError, check_range
+from headend.files import AnyPath, check_chart_name, check_outputs
+from headend.policies import policy_file
+from headend.progress import StageProgress, silent, stage
+from headend.simulator.planning import budgets as planner
+from headend.simulator.planning.budgets import Plan
+
+_ARRIVALS = 300_000
+_MAX_BUDGETS = 50
+
+
+def plan(
+    config: ConfigSource,
+    traffic: Load | Log,
+    *,
+    link: str | None = None,
+    budgets: Sequence[float] = (),
+    target: float | None = None,
+    blocking: float = 0.01,
+    plot: AnyPath | None = None,
+    progress: StageProgress = silent,
+) -> Plan:
+    """Train and score a policy for each budget, beside the rivals and the bound.
+
+    Args:
+        config: A configuration file, or a mapping with the same keys. It needs no policy file.
+        traffic: A load, or a log: its first half is for tuning, and its second for scoring.
+        link: Which entry of `links`, if there are several.
+        budgets: The updates an hour to try. By default, the link's own and six more.
+        target: An efficiency, to find the least budget that reaches it.
+        blocking: The share of arrivals that the link is sized to refuse.
+        plot: A chart to draw, of bandwidth against the budget.
+        progress: Called with the name of each stage and the share of it that is done.
+    """
+    settings = read(config)
+    entry = settings.pick(link)
+    if len(budgets) > _MAX_BUDGETS:
+        raise InputError(f"Give `budgets=` up to {_MAX_BUDGETS} numbers.")
+    for budget in budgets:
+        check_range("budgets", budget, 1e-3, 1e7)
+    check_range("target", target, 1e-12, 1)
+    check_range("blocking", blocking, 1e-12, 1)
+    check_chart_name(plot)
+    check_outputs([plot], (settings.path, entry.policy, traffic.path))
+    holding = None
+    if isinstance(traffic, Load) and traffic.holding is None:
+        if entry.policy in settings.policies:
+            holding = settings.policies[entry.policy].header.holding
+        elif entry.policy.exists():
+            holding = policy_file.load(entry.policy).header.holding
+    stays, asked = traffic.traffic(holding, arrivals=_ARRIVALS), list(map(float, budgets))
+    result = planner.plan(entry.terms, stays, asked, target, blocking, stage(progress, "Planning"))
+    if plot:
+        from headend.simulator.planning.chart import draw_plan
+
+        draw_plan(result, Path(plot))
+    return result
