@@ -20,15 +20,16 @@ def demo(
     json: Json = False,
 ) -> None:
     """See it work: a broker, the daemon and users, then an audit of the promises."""
-    from headend.simulator.live.demo import SPEED, staged
+    from headend.simulator.live.demo import SPEED, demo_runner
     from headend.simulator.live.view import view
 
     if not 1 <= seconds <= 86400:
         raise InputError("Give a --duration from 1s to 24h.")
-    with staged(Path(__file__).parents[1] / "examples", seconds, http, seed) as (play, address):
+    examples = Path(__file__).parents[1] / "examples"
+    with demo_runner(examples, seconds, http, seed) as (runner, address):
         say(f"A cable node and a wireless sector, at {SPEED} times real speed.")
         say(f"A day's two peaks are squeezed into {format_duration(seconds)}.")
         say(f"Status page: {address}/")
         with view() as show:
-            report = play.run(show)
+            report = runner.run(show)
     conclude(report, json, status_page=f"{address}/")

@@ -11,15 +11,13 @@ from headend.cli.traffic_options import TrafficOptions
 from headend.units import format_duration, format_rate
 
 if TYPE_CHECKING:
-    from headend.simulator.live.play import Report
-
-_USUAL_SECONDS = 60.0
+    from headend.simulator.live.runner import Report
 
 
 @grouped
 def users(
     config: ConfigFile,
-    traffic: TrafficOptions,
+    options: TrafficOptions,
     link: LinkName = None,
     kind: Annotated[
         Literal["hfc", "wireless"], typer.Option(help="Wireless users also fade out and return.")
@@ -50,24 +48,28 @@ def users(
 ) -> None:
     """Play end users against a running daemon, and audit its promises."""
     from headend.controller.config.profiles import Profiles
-    from headend.simulator.live.crowd import Crowd, choose_link
-    from headend.simulator.live.play import Play
+    from headend.simulator.live.runner import Runner
     from headend.simulator.live.view import view
+    from headend.simulator.live.workload import workload_for
 
     profiles = Profiles.load(config)
-    name, profile, unused = choose_link(profiles, link)
-    scale = profiles.config.time_scale
-    speed = speed or scale
-    source = traffic.traffic(traffic.seed)
-    stays = source.traffic(profile.policy.header.holding, (seconds or _USUAL_SECONDS) * speed)
-    snapshot = unused if snapshot is None else snapshot
-    crowd = Crowd(name, profile, stays, speed, kind, snapshot, traffic.seed)
-    play = Play(profiles.config, [crowd], seconds or math.inf)
-    say(f"Playing users on {name} for {format_duration(play.seconds)}, at {speed:g} times speed.")
-    if speed != scale:
+    workload = workload_for(
+        profiles,
+        options.traffic(options.seed).traffic,
+        link=link,
+        kind=kind,
+        speed=speed,
+        seconds=seconds,
+        snapshot=snapshot,
+        seed=options.seed,
+    )
+    runner, speed = Runner(profiles.config, [workload], seconds or math.inf), workload.speed
+    length = format_duration(runner.seconds)
+    say(f"Playing users on {workload.link} for {length}, at {speed:g} times speed.")
+    if speed != profiles.config.time_scale:
         say(f"The daemon's budget is not sped up as much. For that, set `time_scale: {speed:g}`.")
     with view() as show:
-        report = play.run(show)
+        report = runner.run(show)
     conclude(report, json)
 
 

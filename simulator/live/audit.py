@@ -26,17 +26,17 @@ from headend.controller.mqtt.payloads import (
     read_events,
 )
 from headend.controller.mqtt.topics import Topics
-from headend.simulator.live.census import GRACE, Census, Moment
+from headend.simulator.live.membership import GRACE, Membership, Moment
 
 Promise = Literal["budget", "room", "admission"]
 PROMISES: tuple[Promise, ...] = ("budget", "room", "admission")
 
-_STAMP_ERROR = 0.01
+_TIMESTAMP_ERROR = 0.01
 """How far an update's `ts` may be from the moment at which its token was spent."""
-_LONGEST_LOOK = 1.0
-"""Beyond this between two looks, the listener itself was held up."""
-_MEMORY = 6 * GRACE
-_EXAMPLES = 10
+_LONGEST_POLL = 1.0
+"""A longer gap between polls means that the auditor itself was stalled."""
+_PENDING_SECONDS = 6 * GRACE
+_MAX_BREACHES = 10
 
 
 class Breach(Struct):
@@ -45,19 +45,19 @@ class Breach(Struct):
     detail: str
 
 
-class Ask(Struct, gc=False):
-    """An arrival, with any repeats that its answer can't be told from."""
+class PendingArrival(Struct, gc=False):
+    """An arrival that may yet be answered, merged with any repeats that share its answer."""
 
     arrival: Arrival
     position: int
-    watched: float
-    silenced: int
+    online_seconds: float
+    lapsed: int
     may_admit: bool
     may_refuse: bool
 
 
-class Allowance:
-    """A token bucket that overdraws just when some span holds more than its share of changes."""
+class BudgetCheck:
+    """A token bucket that goes negative exactly when some span has more changes than allowed."""
 
     def __init__(self, bucket: int, refill: float, leeway: float) -> None:
         self._size, self._refill = bucket + leeway * refill, refill
@@ -74,7 +74,7 @@ class Allowance:
 class LinkAudit:
     def __init__(self, name: str, profile: Profile) -> None:
         self.name, self._rules = name, profile.rules
-        self.census = Census(self._rules.k_max, profile.expire_after)
+        self.membership = Membership(self._rules.k_max, profile.expire_after)
         self.update: Update | None = None
         self._retained = False
         self.broken: Counter[Promise] = Counter()
@@ -82,44 +82,50 @@ class LinkAudit:
         """The first few."""
         self.counts: Counter[str] = Counter()
         self.longest_shortfall = 0.0
-        """The most seconds on end with fewer channels than users, outages included."""
+        """The longest time with fewer channels than users, outages included."""
         self.awaited: set[tuple[str, str | None]] = set()
-        # The daemon's own stamps give a sharp check, and our clock one that it can't talk round.
-        self._stamped = Allowance(self._rules.bucket, self._rules.refill, _STAMP_ERROR)
-        self._heard = Allowance(self._rules.bucket, self._rules.refill, GRACE)
-        self._asks: OrderedDict[tuple[str, str | None], Ask] = OrderedDict()
+        # The daemon's timestamps give a tight check. Our own clock gives one that it can't falsify.
+        self._budget_by_stamp = BudgetCheck(
+            self._rules.bucket, self._rules.refill, _TIMESTAMP_ERROR
+        )
+        self._budget_by_receipt = BudgetCheck(self._rules.bucket, self._rules.refill, GRACE)
+        self._pending: OrderedDict[tuple[str, str | None], PendingArrival] = OrderedDict()
         # The daemon is somewhere between the last event that it answered and the last that we
-        # heard. This queue holds the least count of sure users over that stretch at its front.
-        self._lows = deque([(0, 0)])
-        self._position = self._shift = 0
+        # heard. This monotonic queue has the least count of certain users since then at its front.
+        self._minima = deque([(0, 0)])
+        self._position = self._offset = 0
         self._moment = Moment(0.0, 0.0, 0.0)
         self._short_since: Moment | None = None
         self._answered = 0.0
 
     def advance(self, moment: Moment) -> None:
-        self._moment, before = moment, len(self.census.sure)
-        self.census.advance(moment)
-        self._shift += len(self.census.sure) - before
-        while self._asks and next(iter(self._asks.values())).watched < moment.watched - _MEMORY:
-            self._asks.popitem(last=False)
+        self._moment, before = moment, len(self.membership.certain)
+        self.membership.advance(moment)
+        self._offset += len(self.membership.certain) - before
+        while (
+            self._pending
+            and next(iter(self._pending.values())).online_seconds
+            < moment.online_seconds - _PENDING_SECONDS
+        ):
+            self._pending.popitem(last=False)
 
     def hear_events(self, payload: bytes, delivered: bool) -> None:
-        census = self.census
+        membership = self.membership
         for event in read_events(payload)[0]:
             self._position += 1
             self.counts["events"] += 1
             if isinstance(event, Arrival):
                 self._hear_arrival(event, delivered)
             elif isinstance(event, Departure):
-                census.depart(event)
+                membership.depart(event)
             elif isinstance(event, Heartbeat):
-                census.heartbeat(event)
+                membership.heartbeat(event)
             else:
-                census.snapshot(event, delivered)
-            count = len(census.sure) - self._shift
-            while self._lows and self._lows[-1][1] >= count:
-                self._lows.pop()
-            self._lows.append((self._position, count))
+                membership.snapshot(event, delivered)
+            count = len(membership.certain) - self._offset
+            while self._minima and self._minima[-1][1] >= count:
+                self._minima.pop()
+            self._minima.append((self._position, count))
 
     def hear_update(self, update: Update, retained: bool) -> None:
         last, rules = self.update, self._rules
@@ -133,8 +139,8 @@ class LinkAudit:
                 changes = max(changes, update.seq - last.seq)
             if changes:
                 self.counts["updates"] += changes
-                by_stamp = self._stamped.spend(changes, update.ts)
-                if not (self._heard.spend(changes, self._moment.now) and by_stamp):
+                by_stamp = self._budget_by_stamp.spend(changes, update.ts)
+                if not (self._budget_by_receipt.spend(changes, self._moment.now) and by_stamp):
                     self._breach("budget", f"update {update.seq} came with the bucket empty")
         self.update, self._retained = update, retained
         if not rules.k_min <= update.channels <= rules.k_max:
@@ -145,51 +151,53 @@ class LinkAudit:
     def hear_answer(self, user: str, reply_to: str | None, admitted: bool) -> None:
         """A reply, or with no `reply_to`, a denial."""
         self.awaited.discard((user, reply_to))
-        if not (ask := self._asks.get((user, reply_to))):
+        if not (pending := self._pending.get((user, reply_to))):
             return
-        self._answered = self._moment.watched
-        while self._lows[0][0] < ask.position:
-            self._lows.popleft()
-        before = len(self.census.sure)
-        self.census.settle(ask.arrival, admitted)
-        self._shift += len(self.census.sure) - before
+        self._answered = self._moment.online_seconds
+        while self._minima[0][0] < pending.position:
+            self._minima.popleft()
+        before = len(self.membership.certain)
+        self.membership.apply_answer(pending.arrival, admitted)
+        self._offset += len(self.membership.certain) - before
         if reply_to is None:
             self.counts["refusals"] += 1
-            self.counts["exact_refusals"] += not ask.may_admit
-        if not admitted and not ask.may_refuse:
+            self.counts["exact_refusals"] += not pending.may_admit
+        if not admitted and not pending.may_refuse:
             self._breach("admission", f"{user} was refused though the link was not full")
-        elif admitted and not ask.may_admit and ask.silenced == self.census.silenced:
+        elif admitted and not pending.may_admit and pending.lapsed == self.membership.lapsed:
             self._breach("admission", f"{user} was admitted though the link was full")
         self._check_room()
 
     def check_shortfall(self) -> None:
-        """Catches a daemon that says nothing. One that is only behind still answers."""
-        moment, users = self._moment, min(len(self.census.sure), self._rules.k_max)
+        """Detects a daemon that has stopped publishing. One that only lags still answers."""
+        moment, users = self._moment, min(len(self.membership.certain), self._rules.k_max)
         if since := self._short_since:
             self.longest_shortfall = max(self.longest_shortfall, moment.now - since.now)
         if not self.update or self.update.channels >= users:
             self._short_since = None
         elif not since:
             self._short_since = moment
-        elif moment.watched - max(since.watched, self._answered) > GRACE:
-            self._answered = moment.watched
+        elif moment.online_seconds - max(since.online_seconds, self._answered) > GRACE:
+            self._answered = moment.online_seconds
             self._breach("room", f"{users} users had {self.update.channels} for {GRACE:g} s")
 
     def _hear_arrival(self, event: Arrival, delivered: bool) -> None:
-        may_admit, may_refuse = self.census.arrive(event)
+        may_admit, may_refuse = self.membership.arrive(event)
         for reply_to in {None, event.reply_to or None}:
-            if ask := self._asks.get((event.user, reply_to)):
-                ask.may_admit |= may_admit
-                ask.may_refuse |= may_refuse
+            if pending := self._pending.get((event.user, reply_to)):
+                pending.may_admit |= may_admit
+                pending.may_refuse |= may_refuse
             else:
-                when = self._position, self._moment.watched, self.census.silenced
-                self._asks[event.user, reply_to] = Ask(event, *when, may_admit, may_refuse)
+                when = self._position, self._moment.online_seconds, self.membership.lapsed
+                self._pending[event.user, reply_to] = PendingArrival(
+                    event, *when, may_admit, may_refuse
+                )
         if event.reply_to and delivered:
             self.awaited.add((event.user, event.reply_to))
 
     def _check_room(self) -> None:
         if update := self.update:
-            users = min(self._lows[0][1] + self._shift, self._rules.k_max)
+            users = min(self._minima[0][1] + self._offset, self._rules.k_max)
             self.counts["room_checks"] += 1
             self.counts["tight_room_checks"] += update.channels == users < self._rules.k_max
             if update.channels < users:
@@ -197,12 +205,12 @@ class LinkAudit:
 
     def _breach(self, promise: Promise, detail: str) -> None:
         self.broken[promise] += 1
-        if len(self.breaches) < _EXAMPLES:
+        if len(self.breaches) < _MAX_BREACHES:
             self.breaches.append(Breach(promise, self.name, detail))
 
 
 class Auditor:
-    """Judges the named links. Any other, such as the daemon's probe, is passed over."""
+    """Judges the named links. Any other, such as the daemon's probe, is ignored."""
 
     def __init__(self, topics: Topics, profiles: Mapping[str, Profile]) -> None:
         self.links = {name: LinkAudit(name, profile) for name, profile in profiles.items()}
@@ -222,8 +230,8 @@ class Auditor:
     def hear(self, messages: Iterable[Message], now: float) -> None:
         """Call this several times a second, with all that has come, if anything."""
         last = self._moment or Moment(now, now, 0.0)
-        watched = last.watched + self.online * min(now - last.now, _LONGEST_LOOK)
-        self._moment = Moment(now, last.now, watched)
+        online_seconds = last.online_seconds + self.online * min(now - last.now, _LONGEST_POLL)
+        self._moment = Moment(now, last.now, online_seconds)
         for link in self.links.values():
             link.advance(self._moment)
         for message in messages:
@@ -235,7 +243,7 @@ class Auditor:
         """The broker died, and with it the daemon's session and whatever was on its way."""
         self.online = self._subscribed = False
         for link in self.links.values():
-            link.census.lose_sight()
+            link.membership.mark_incomplete()
             self.lost_with_broker += len(link.awaited)
             link.awaited.clear()
 
@@ -245,7 +253,7 @@ class Auditor:
 
     @property
     def breaches(self) -> list[Breach]:
-        return [breach for link in self.links.values() for breach in link.breaches][:_EXAMPLES]
+        return [breach for link in self.links.values() for breach in link.breaches][:_MAX_BREACHES]
 
     @property
     def longest_shortfall(self) -> float:

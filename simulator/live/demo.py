@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from headend.simulator.live.crowd import Crowd, Kind
-from headend.simulator.live.play import Play
-from headend.simulator.live.trial import trial_daemon
+from headend.simulator.live.child_daemon import child_daemon
+from headend.simulator.live.runner import Runner
+from headend.simulator.live.workload import Kind, Workload
 from headend.simulator.traffic import DAY, Generated
 
 SPEED = 90
@@ -18,18 +18,20 @@ _LINKS: dict[Kind, str] = {"hfc": "node-1", "wireless": "sector-1"}
 
 
 @contextmanager
-def staged(examples: Path, seconds: float, http: str, seed: int) -> Iterator[tuple[Play, str]]:
-    """Yields a play of `seconds` with two peaks of load, and the address of the status page."""
+def demo_runner(
+    examples: Path, seconds: float, http: str, seed: int
+) -> Iterator[tuple[Runner, str]]:
+    """Yields a run of `seconds` with two peaks of load, and the address of the status page."""
     links = {}
     for kind, name in _LINKS.items():
         (entry,) = yaml.safe_load((examples / f"{kind}.yaml").read_text())["links"].values()
         links[name] = entry | {"policy": str(examples.resolve() / entry["policy"])}
-    with trial_daemon({"http": http, "time_scale": SPEED, "links": links}) as (profiles, address):
-        crowds, span = [], seconds * SPEED
+    with child_daemon({"http": http, "time_scale": SPEED, "links": links}) as (profiles, address):
+        workloads, span = [], seconds * SPEED
         for own_seed, (kind, name) in enumerate(_LINKS.items(), seed):
             profile = profiles.by_entry[name]
             header = profile.policy.header
             loads = header.levels[0].load, header.levels[-1].load
             traffic = Generated(*loads, header.holding, span, 2 * DAY / span, seed=own_seed)
-            crowds.append(Crowd(name, profile, traffic, SPEED, kind, seed=own_seed))
-        yield Play(profiles.config, crowds), address
+            workloads.append(Workload(name, profile, traffic, SPEED, kind, seed=own_seed))
+        yield Runner(profiles.config, workloads), address

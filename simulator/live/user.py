@@ -1,4 +1,4 @@
-"""One end user, on an MQTT connection of its own, and the tally of what a link's users got."""
+"""One end user, on an MQTT connection of its own, and a meter of what a link's users got."""
 
 import asyncio
 import secrets
@@ -19,14 +19,14 @@ from headend.controller.mqtt.payloads import (
     encode,
     read,
 )
-from headend.simulator.live.census import GRACE
+from headend.simulator.live.membership import GRACE
 
 _HEARTBEATS = 4
 """In one `expire_after`."""
 
 
 @dataclass
-class Tally:
+class UsageMeter:
     """What the users of one link saw for themselves. Times are real seconds."""
 
     capacity: float
@@ -60,45 +60,49 @@ class Tally:
 
 
 class User:
-    def __init__(self, config: Config, link: str, profile: Profile, tally: Tally) -> None:
+    def __init__(self, config: Config, link: str, profile: Profile, meter: UsageMeter) -> None:
         self._broker, self._topics, self._link = config.broker, config.topics, link
-        self._tally, self._pulse = tally, profile.expire_after / _HEARTBEATS
+        self._meter, self._heartbeat_interval = meter, profile.expire_after / _HEARTBEATS
         self._name = f"sim-{secrets.token_hex(6)}"
         self._session: mqtt.Session | None = None
         self._update: Update | None = None
         self._admitted: bool | None = None
-        self._rate, self._dismissed = 0.0, False
+        self._rate, self._leaving = 0.0, False
 
-    async def stay(self, spells: Sequence[tuple[float, float]], departs: bool) -> None:
-        """Be connected for each spell, from and until a time on the monotonic clock.
+    async def stay(self, connections: Sequence[tuple[float, float]], departs: bool) -> None:
+        """Be connected for each of `connections`: a start and an end on the monotonic clock.
 
-        The signal fades between spells, and after the last one unless the user `departs`.
+        The signal fades between them, and after the last one unless the user `departs`.
         """
-        self._tally.arrivals += 1
-        for number, (begin, end) in enumerate(spells, 1):
-            while not self._dismissed and (wait := begin - time.monotonic()) > 0:
+        self._meter.arrivals += 1
+        for number, (begin, end) in enumerate(connections, 1):
+            while not self._leaving and (wait := begin - time.monotonic()) > 0:
                 await asyncio.sleep(min(wait, 0.1))
-            self._tally.returns += number > 1
+            self._meter.returns += number > 1
             try:
                 async with mqtt.connect(self._broker) as self._session:
-                    await self._spell(self._session, str(number), end)
+                    await self._stay_connected(self._session, str(number), end)
                     if self._admitted is False:
                         return
-                    if self._dismissed or not self._admitted or (departs and number == len(spells)):
+                    if (
+                        self._leaving
+                        or not self._admitted
+                        or (departs and number == len(connections))
+                    ):
                         await self._send(self._session, Departure(self._name, str(number)))
                         await self._session.flush()
                         return
-                    raise _Fade  # which closes the socket with no goodbye
+                    raise _Fade  # which closes the socket with no DISCONNECT
             except _Fade:
-                self._tally.fades += 1
+                self._meter.fades += 1
 
-    def dismiss(self) -> None:
+    def leave(self) -> None:
         """End the stay early, with a departure."""
-        self._dismissed = True
+        self._leaving = True
         if self._session:
             self._session.interrupt()
 
-    async def _spell(self, session: mqtt.Session, conn: str, end: float) -> None:
+    async def _stay_connected(self, session: mqtt.Session, conn: str, end: float) -> None:
         self._admitted, reply_to = None, f"{self._name}/{conn}"
         replies = self._topics.replies(self._link, reply_to)
         # On a clean session, QoS 1 would add an acknowledgement to each update and save none.
@@ -107,16 +111,16 @@ class User:
         asked = time.monotonic()
         while self._admitted is None and time.monotonic() < asked + GRACE:
             await self._listen(session, replies, asked + GRACE)
-        self._tally.unanswered += self._admitted is None
-        self._tally.denied += self._admitted is False
-        beat = asked + self._pulse
+        self._meter.unanswered += self._admitted is None
+        self._meter.denied += self._admitted is False
+        next_heartbeat = asked + self._heartbeat_interval
         try:
-            while self._admitted and not self._dismissed and (now := time.monotonic()) < end:
+            while self._admitted and not self._leaving and (now := time.monotonic()) < end:
                 self._tune(self._update.rate_bps if self._update else 0.0)
-                if now >= beat:
-                    beat = now + self._pulse
+                if now >= next_heartbeat:
+                    next_heartbeat = now + self._heartbeat_interval
                     await self._send(session, Heartbeat(self._name, conn))
-                await self._listen(session, replies, min(beat, end))
+                await self._listen(session, replies, min(next_heartbeat, end))
         finally:
             self._tune(0.0)
 
@@ -133,7 +137,7 @@ class User:
 
     def _tune(self, rate: float) -> None:
         if rate != self._rate:
-            self._tally.retune(self._rate, rate)
+            self._meter.retune(self._rate, rate)
             self._rate = rate
 
     async def _send(self, session: mqtt.Session, event: Event) -> None:

@@ -1,4 +1,4 @@
-"""Shows a play as it goes, on stderr: a moving picture on a terminal, and plain lines elsewhere."""
+"""Shows a run as it goes, on stderr: a live chart on a terminal, and plain lines elsewhere."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,8 +8,8 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from headend.simulator.live.crowd import Crowd
-from headend.simulator.live.play import Play
+from headend.simulator.live.runner import Runner
+from headend.simulator.live.workload import Workload
 from headend.units import format_duration, format_rate
 
 _FRAME, _LINE = 0.125, 5.0
@@ -17,14 +17,14 @@ _HEIGHT, _WIDTH, _MARGIN = 6, 110, 6
 
 
 @contextmanager
-def view() -> Iterator[Callable[[Play], None]]:
+def view() -> Iterator[Callable[[Runner], None]]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     if not sys.stderr.isatty() or console.is_dumb_terminal:
         yield _every(_LINE, _print_lines)
         return
     chart = Chart(max(min(console.width, _WIDTH) - _MARGIN, 1), console.options.ascii_only)
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
-        yield _every(_FRAME, lambda play: live.update(chart.draw(play), refresh=True))
+        yield _every(_FRAME, lambda runner: live.update(chart.draw(runner), refresh=True))
 
 
 class Chart:
@@ -34,18 +34,18 @@ class Chart:
         self._width, self._marks = width, ("#", ":") if ascii_only else ("█", "░")
         self._samples: dict[str, list[tuple[int, int]]] = {}
 
-    def draw(self, play: Play) -> RenderableType:
-        column = min(int(play.elapsed / play.seconds * self._width), self._width - 1)
+    def draw(self, runner: Runner) -> RenderableType:
+        column = min(int(runner.elapsed / runner.seconds * self._width), self._width - 1)
         used, spare = self._marks
         key = (used, "cyan"), " users  ", (spare, "yellow"), " spare channels"
-        rows = [Text.assemble(_clock(play), "   ", *key)]
-        for crowd in play.crowds:
-            update = play.auditor.links[crowd.link].update
-            sample = play.tallies[crowd.link].users, update.channels if update else 0
-            samples = self._samples.setdefault(crowd.link, [])
+        rows = [Text.assemble(_clock(runner), "   ", *key)]
+        for workload in runner.workloads:
+            update = runner.auditor.links[workload.link].update
+            sample = runner.meters[workload.link].users, update.channels if update else 0
+            samples = self._samples.setdefault(workload.link, [])
             samples[column:] = [sample] * (max(column - len(samples), 0) + 1)
-            rows += [Text(), Text(_status(play, crowd), "bold")]
-            rows += self._plot(samples, crowd.profile.rules.k_max)
+            rows += [Text(), Text(_status(runner, workload), "bold")]
+            rows += self._plot(samples, workload.profile.rules.k_max)
         for row in rows:
             row.truncate(self._width + _MARGIN)
         return Group(*rows, Text())
@@ -63,31 +63,33 @@ class Chart:
             yield line
 
 
-def _every(seconds: float, show: Callable[[Play], None]) -> Callable[[Play], None]:
+def _every(seconds: float, show: Callable[[Runner], None]) -> Callable[[Runner], None]:
     due = 0.0
 
-    def sometimes(play: Play) -> None:
+    def sometimes(runner: Runner) -> None:
         nonlocal due
-        if play.elapsed >= due:
-            due = min(play.elapsed + seconds, play.seconds)
-            show(play)
+        if runner.elapsed >= due:
+            due = min(runner.elapsed + seconds, runner.seconds)
+            show(runner)
 
     return sometimes
 
 
-def _print_lines(play: Play) -> None:
-    for crowd in play.crowds:
-        print(f"{play.elapsed:4.0f} s  {_status(play, crowd)}", file=sys.stderr)
+def _print_lines(runner: Runner) -> None:
+    for workload in runner.workloads:
+        print(f"{runner.elapsed:4.0f} s  {_status(runner, workload)}", file=sys.stderr)
 
 
-def _clock(play: Play) -> str:
-    broken = sum(play.auditor.broken.values())
-    return f"{play.elapsed:.0f} s of {format_duration(play.seconds)}   promises broken: {broken}"
+def _clock(runner: Runner) -> str:
+    broken = sum(runner.auditor.broken.values())
+    return (
+        f"{runner.elapsed:.0f} s of {format_duration(runner.seconds)}   promises broken: {broken}"
+    )
 
 
-def _status(play: Play, crowd: Crowd) -> str:
-    audit = play.auditor.links[crowd.link]
-    status = f"{crowd.link} ({crowd.kind}): {play.tallies[crowd.link].users} users"
+def _status(runner: Runner, workload: Workload) -> str:
+    audit = runner.auditor.links[workload.link]
+    status = f"{workload.link} ({workload.kind}): {runner.meters[workload.link].users} users"
     if update := audit.update:
         status += f", {update.channels} channels of {format_rate(update.rate_bps)}"
     return f"{status}, {audit.counts['updates']} updates"

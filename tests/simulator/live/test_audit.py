@@ -9,8 +9,8 @@ from headend.controller.core.link import Link, State
 from headend.controller.core.roster import Roster
 from headend.controller.mqtt.payloads import Message, encode
 from headend.controller.mqtt.topics import Topics
-from headend.simulator.live.audit import Allowance, Auditor
-from headend.simulator.live.census import GRACE
+from headend.simulator.live.audit import Auditor, BudgetCheck
+from headend.simulator.live.membership import GRACE
 from tests.controller.harness import SMALL, Core, event, message, profiles, snapshot
 from tests.simulator.live.feed import Feed
 
@@ -64,15 +64,15 @@ class Script:
         return {promise for promise, count in self.auditor.broken.items() if count}
 
 
-def test_the_allowance_is_the_promise_over_every_span():
+def test_the_budget_check_is_the_promise_over_every_span():
     draw, verdicts = random.Random(0), set()
     for _ in range(500):
         times = sorted(draw.uniform(0, 10) for _ in range(8))
         kept = all(
             j - i + 1 <= 3 + times[j] - times[i] for j in range(len(times)) for i in range(j)
         )
-        allowance = Allowance(3, 1.0, 0.0)
-        assert all(allowance.spend(1, time) for time in times) == kept
+        check = BudgetCheck(3, 1.0, 0.0)
+        assert all(check.spend(1, time) for time in times) == kept
         verdicts.add(kept)
     assert verdicts == {True, False}
 

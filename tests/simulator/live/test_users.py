@@ -12,8 +12,8 @@ import yaml
 
 from headend.controller.config.profiles import Profiles
 from headend.errors import InputError
-from headend.simulator.live import play
-from headend.simulator.live.crowd import Crowd, choose_link
+from headend.simulator.live import runner
+from headend.simulator.live.workload import Workload, choose_link
 from headend.simulator.traffic import Generated
 from tests.rig import Daemon, Mosquitto, Wire, example_link, free_port, listening, until
 
@@ -67,16 +67,16 @@ def test_a_daemon_that_spends_more_than_the_configuration_allows_fails(headend, 
 
 
 def test_a_missing_broker_or_daemon_is_named(monkeypatch, mosquitto, tmp_path):
-    monkeypatch.setattr(play, "GRACE", 0.2)
+    monkeypatch.setattr(runner, "GRACE", 0.2)
     for url, complaint in (
         (f"mqtt://127.0.0.1:{free_port()}", "Cannot use the broker"),
         (mosquitto.url, "No daemon is online"),
     ):
         path = write_config(tmp_path / "a.yaml", {"a": example_link()}, broker=url)
         profiles = Profiles.load(path)
-        crowd = Crowd("a", profiles.get("a"), Generated(1, 1, 180, 60), 1)
+        workload = Workload("a", profiles.get("a"), Generated(1, 1, 180, 60), 1)
         with pytest.raises(InputError, match=complaint):
-            play.Play(profiles.config, [crowd]).run()
+            runner.Runner(profiles.config, [workload]).run()
 
 
 def test_too_many_users_are_refused_before_any_connects(headend, tmp_path):

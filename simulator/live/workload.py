@@ -1,8 +1,8 @@
-"""The users of one link: which link, when each comes and goes, and how many is too many."""
+"""The simulated users of one link: which link, when each comes and goes, and the limits on them."""
 
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from string import ascii_letters, digits
@@ -23,19 +23,24 @@ MAX_CONNECTIONS = 900
 MAX_ARRIVALS = 300
 """In a real second."""
 
+DEFAULT_SECONDS = 60.0
+"""The real time that generated traffic takes, unless its length is given."""
+
 FADING, LOST = 0.2, 0.01
 """The shares of wireless stays with a fade in them, and with a fade that never ends."""
 
 
-class Visit(NamedTuple):
-    """One stay, in real seconds from the start of play."""
+class ScheduledStay(NamedTuple):
+    """One stay, in real seconds from the start of the run."""
 
-    spells: tuple[tuple[float, float], ...]
+    connections: tuple[tuple[float, float], ...]
+    """When each begins and ends. The signal fades between them."""
     departs: bool = True
+    """If not, the signal fades for good, and no departure is sent."""
 
 
 @dataclass(frozen=True)
-class Crowd:
+class Workload:
     link: str
     profile: Profile
     traffic: Traffic
@@ -72,28 +77,54 @@ class Crowd:
             return traffic.seconds / self.speed
         return (float(traffic.end.max()) - traffic.begin) / self.speed
 
-    def visits(self) -> Iterator[Visit]:
+    def schedule(self) -> Iterator[ScheduledStay]:
         draw, begin = random.Random(self.seed), self.traffic.begin
         for stays in self.traffic.stays():
             starts, ends = (((times - begin) / self.speed).tolist() for times in stays)
             for start, end in zip(starts, ends, strict=True):
-                luck = draw.random() if self.kind == "wireless" else 1.0
-                if luck < FADING:
+                chance = draw.random() if self.kind == "wireless" else 1.0
+                if chance < FADING:
                     fades = draw.uniform(start, end)
                     back = draw.uniform(fades, (fades + end) / 2)
-                    spells = (start, fades), (back, end)
-                    yield Visit(spells[:1], departs=False) if luck < LOST else Visit(spells)
+                    connections = (start, fades), (back, end)
+                    yield (
+                        ScheduledStay(connections[:1], departs=False)
+                        if chance < LOST
+                        else ScheduledStay(connections)
+                    )
                 else:
-                    yield Visit(((start, end),))
+                    yield ScheduledStay(((start, end),))
+
+
+def workload_for(
+    profiles: Profiles,
+    make_traffic: Callable[[float, float], Traffic],
+    *,
+    link: str | None = None,
+    kind: Kind = "hfc",
+    speed: float | None = None,
+    seconds: float | None = None,
+    snapshot: bool | None = None,
+    seed: int = 0,
+) -> Workload:
+    """Take whatever is None from the configuration.
+
+    `make_traffic` is given the defaults for the mean stay and for the traffic's length.
+    """
+    name, profile, unused = choose_link(profiles, link)
+    speed = speed or profiles.config.time_scale
+    traffic = make_traffic(profile.policy.header.holding, (seconds or DEFAULT_SECONDS) * speed)
+    snapshot = unused if snapshot is None else snapshot
+    return Workload(name, profile, traffic, speed, kind, snapshot, seed)
 
 
 def choose_link(profiles: Profiles, wanted: str | None) -> tuple[str, Profile, bool]:
-    """The link that `--link` means, and whether it is safe to take it as having no real users."""
+    """The link's name and profile, and whether it is safe to take it as having no real users."""
     config = profiles.config
     entry = config.pick(wanted)
     name = wanted if wanted and wanted != entry.name else _name_for(config, entry)
     if not is_level(name):
-        raise InputError("A link's name is one level of a topic. Leave /, + and # out of --link.")
+        raise InputError("A link's name is one level of a topic. Leave /, + and # out of `link=`.")
     made_up = "*" in entry.name and name != wanted
     trial = config.broker.embedded or config.time_scale != 1
     return name, profiles.by_entry[entry.name], made_up or (trial and not entry.presence)
@@ -109,5 +140,5 @@ def _name_for(config: Config, entry: Entry) -> str:
             return name
     raise InputError(
         f"{config.path}: found no link name that {entry.name!r} is the first entry to match. "
-        "Give one with --link."
+        "Give one with `link=`."
     )

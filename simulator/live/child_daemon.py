@@ -1,7 +1,7 @@
 """A daemon with an embedded broker, in a child process that can't outlive its parent.
 
 The child watches a pipe from the parent. However the parent ends, the pipe closes, and the child
-removes its folder and goes too.
+removes its folder and exits.
 """
 
 import json
@@ -24,7 +24,7 @@ from headend.errors import InputError
 
 
 @contextmanager
-def trial_daemon(settings: Mapping[str, object]) -> Iterator[tuple[Profiles, str]]:
+def child_daemon(settings: Mapping[str, object]) -> Iterator[tuple[Profiles, str]]:
     """Yields the daemon's configuration and the address of its pages."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         broker = {"url": f"mqtt://127.0.0.1:{spare.getsockname()[1]}", "embedded": True}
@@ -65,13 +65,13 @@ def _discard(log: Iterator[str]) -> None:
 
 
 def _serve(path: Path) -> None:
-    def follow_parent() -> None:
+    def exit_with_parent() -> None:
         os.read(0, 1)
         while path.parent.exists():  # the daemon may be writing there
             shutil.rmtree(path.parent, ignore_errors=True)
         os._exit(0)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
     from headend.controller import service
 
     try:

@@ -1,4 +1,4 @@
-"""Plays crowds of users against a running daemon, while the auditor listens."""
+"""Runs workloads against a running daemon, and feeds the auditor all that the broker carries."""
 
 import asyncio
 import math
@@ -13,12 +13,12 @@ from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import Snapshot, encode
 from headend.errors import InputError
 from headend.simulator.live.audit import Auditor, Breach, Promise
-from headend.simulator.live.census import GRACE
-from headend.simulator.live.crowd import MAX_CONNECTIONS, Crowd, Visit
-from headend.simulator.live.user import Tally, User
+from headend.simulator.live.membership import GRACE
+from headend.simulator.live.user import UsageMeter, User
+from headend.simulator.live.workload import MAX_CONNECTIONS, ScheduledStay, Workload
 from headend.simulator.traffic import HOUR
 
-_LOOK = 0.05
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class LinkReport:
 class Report:
     ok: bool
     error: str | None
-    """Why the play could not go on, or be served."""
+    """Why the run ended early, or its users went unanswered."""
     seconds: float
     interrupted: bool
     links: list[LinkReport]
@@ -59,21 +59,25 @@ class Report:
     """How far this process fell behind the traffic."""
 
 
-class Play:
-    def __init__(self, config: Config, crowds: Sequence[Crowd], seconds: float = math.inf) -> None:
-        self.config, self.crowds = config, crowds
-        self.seconds = min(seconds, max(crowd.seconds for crowd in crowds))
-        self.auditor = Auditor(config.topics, {crowd.link: crowd.profile for crowd in crowds})
-        terms = {crowd.link: crowd.profile.entry.terms for crowd in crowds}
-        self.tallies = {link: Tally(own.capacity, own.k_min) for link, own in terms.items()}
+class Runner:
+    def __init__(
+        self, config: Config, workloads: Sequence[Workload], seconds: float = math.inf
+    ) -> None:
+        self.config, self.workloads = config, workloads
+        self.seconds = min(seconds, max(workload.seconds for workload in workloads))
+        self.auditor = Auditor(
+            config.topics, {workload.link: workload.profile for workload in workloads}
+        )
+        terms = {workload.link: workload.profile.entry.terms for workload in workloads}
+        self.meters = {link: UsageMeter(own.capacity, own.k_min) for link, own in terms.items()}
         self.elapsed = self._began = self._delay = 0.0
         self._users: dict[asyncio.Task[None], User] = {}
         self._interrupted = False
         self._error: str | None = None
         self._failure: BaseException | None = None
 
-    def run(self, show: Callable[["Play"], None] = lambda _: None) -> Report:
-        """`show` is called many times a second. SIGINT or SIGTERM sends the users home early."""
+    def run(self, show: Callable[["Runner"], None] = lambda _: None) -> Report:
+        """`show` is called many times a second. SIGINT or SIGTERM ends the run early."""
         try:
             asyncio.run(self._run(show))
         except mqtt.Disconnected as error:
@@ -84,7 +88,7 @@ class Play:
             if not self._began:
                 raise InputError(self._error) from error
         auditor = self.auditor
-        unanswered = sum(tally.unanswered for tally in self.tallies.values())
+        unanswered = sum(meter.unanswered for meter in self.meters.values())
         if unanswered and not self._error:
             self._error = f"{unanswered:,} arrivals got no answer. See the daemon's log."
         return Report(
@@ -92,7 +96,7 @@ class Play:
             self._error,
             self.elapsed,
             self._interrupted,
-            [self._report(crowd) for crowd in self.crowds],
+            [self._report(workload) for workload in self.workloads],
             auditor.broken,
             auditor.breaches,
             unanswered,
@@ -100,63 +104,67 @@ class Play:
             self._delay,
         )
 
-    async def _run(self, show: Callable[["Play"], None]) -> None:
+    async def _run(self, show: Callable[["Runner"], None]) -> None:
         deadline = time.monotonic() + GRACE
         while True:  # a daemon that was started a moment ago may not have its broker up yet
             try:
-                async with mqtt.connect(self.config.broker) as tap:
-                    await self._await_daemon(tap, deadline)
-                    return await self._play(tap, show)
+                async with mqtt.connect(self.config.broker) as session:
+                    await self._await_daemon(session, deadline)
+                    return await self._run_workloads(session, show)
             except mqtt.Disconnected as error:
                 if self._began or time.monotonic() > deadline or "refused" not in str(error):
                     raise
-                await asyncio.sleep(2 * _LOOK)
+                await asyncio.sleep(2 * _POLL_SECONDS)
 
-    async def _await_daemon(self, tap: mqtt.Session, deadline: float) -> None:
-        await tap.subscribe(*self.auditor.filters)
+    async def _await_daemon(self, session: mqtt.Session, deadline: float) -> None:
+        await session.subscribe(*self.auditor.filters)
         while not self.auditor.online:
             if time.monotonic() > deadline:
                 raise InputError(
                     f"No daemon is online at {self.config.topics.status} on "
                     f"{self.config.broker.url}. Start one with `headend run {self.config.path}`."
                 )
-            await self._look(tap)
-        for crowd in self.crowds:
-            if crowd.snapshot:
-                await tap.publish(self.config.topics.events(crowd.link), encode(Snapshot([])))
-        await tap.flush()
+            await self._poll(session)
+        for workload in self.workloads:
+            if workload.snapshot:
+                await session.publish(
+                    self.config.topics.events(workload.link), encode(Snapshot([]))
+                )
+        await session.flush()
 
-    async def _play(self, tap: mqtt.Session, show: Callable[["Play"], None]) -> None:
+    async def _run_workloads(self, session: mqtt.Session, show: Callable[["Runner"], None]) -> None:
         for number in signal.SIGINT, signal.SIGTERM:
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt)
         self._began = time.monotonic()
-        doors = [asyncio.create_task(self._let_in(crowd)) for crowd in self.crowds]
+        generators = [
+            asyncio.create_task(self._generate_arrivals(workload)) for workload in self.workloads
+        ]
         try:
             while self.elapsed < self.seconds and not (
                 self._interrupted or self._failure or self._error
             ):
-                await self._look(tap)
+                await self._poll(session)
                 self.elapsed = min(time.monotonic() - self._began, self.seconds)
                 show(self)
         finally:
-            for door in doors:
-                door.cancel()
+            for generator in generators:
+                generator.cancel()
             for user in self._users.values():
-                user.dismiss()
+                user.leave()
             with suppress(mqtt.Disconnected):
                 deadline = time.monotonic() + (1.0 if self._interrupted else 3 * GRACE)
                 while self._users and time.monotonic() < deadline:
-                    await self._look(tap)
-                await self._look(tap)
+                    await self._poll(session)
+                await self._poll(session)
         if self._failure:
             raise self._failure
 
-    async def _look(self, tap: mqtt.Session) -> None:
-        self.auditor.hear(await tap.receive(_LOOK), time.monotonic())
+    async def _poll(self, session: mqtt.Session) -> None:
+        self.auditor.hear(await session.receive(_POLL_SECONDS), time.monotonic())
 
-    async def _let_in(self, crowd: Crowd) -> None:
-        for visit in crowd.visits():
-            due = self._began + visit.spells[0][0]
+    async def _generate_arrivals(self, workload: Workload) -> None:
+        for stay in workload.schedule():
+            due = self._began + stay.connections[0][0]
             await asyncio.sleep(due - time.monotonic())
             self._delay = max(self._delay, time.monotonic() - due)
             if len(self._users) >= MAX_CONNECTIONS:
@@ -165,12 +173,12 @@ class Play:
                     "Lower the load or the speed-up."
                 )
                 return
-            self._start(crowd, visit)
+            self._start(workload, stay)
 
-    def _start(self, crowd: Crowd, visit: Visit) -> None:
-        user = User(self.config, crowd.link, crowd.profile, self.tallies[crowd.link])
-        spells = [(self._began + begin, self._began + end) for begin, end in visit.spells]
-        task = asyncio.create_task(user.stay(spells, visit.departs))
+    def _start(self, workload: Workload, stay: ScheduledStay) -> None:
+        user = User(self.config, workload.link, workload.profile, self.meters[workload.link])
+        connections = [(self._began + begin, self._began + end) for begin, end in stay.connections]
+        task = asyncio.create_task(user.stay(connections, stay.departs))
         self._users[task] = user
         task.add_done_callback(self._finish)
 
@@ -182,20 +190,20 @@ class Play:
     def _interrupt(self) -> None:
         self._interrupted = True
 
-    def _report(self, crowd: Crowd) -> LinkReport:
-        tally, audit = self.tallies[crowd.link], self.auditor.links[crowd.link]
-        rules = crowd.profile.rules
-        hours, updates = self.elapsed * crowd.speed / HOUR, audit.counts["updates"]
+    def _report(self, workload: Workload) -> LinkReport:
+        meter, audit = self.meters[workload.link], self.auditor.links[workload.link]
+        rules = workload.profile.rules
+        hours, updates = self.elapsed * workload.speed / HOUR, audit.counts["updates"]
         return LinkReport(
-            *(crowd.link, crowd.kind, hours, tally.arrivals, tally.denied),
-            *(tally.fades, tally.returns, tally.peak_users),
-            bandwidth_bps=_ratio(tally.bits, tally.user_seconds),
-            efficiency=_ratio(tally.bits, tally.ideal_bits),
+            *(workload.link, workload.kind, hours, meter.arrivals, meter.denied),
+            *(meter.fades, meter.returns, meter.peak_users),
+            bandwidth_bps=_ratio(meter.bits, meter.user_seconds),
+            efficiency=_ratio(meter.bits, meter.ideal_bits),
             updates=updates,
             updates_allowed=int(rules.bucket + rules.refill * self.elapsed),
             updates_per_hour=_ratio(updates, hours),
-            retunes_per_stay=_ratio(tally.retunes, tally.arrivals - tally.denied),
-            admission_audited=not audit.census.blind,
+            retunes_per_stay=_ratio(meter.retunes, meter.arrivals - meter.denied),
+            admission_audited=not audit.membership.incomplete,
         )
 
 
