@@ -14,7 +14,7 @@ from benchmarks.simpy_link import events_per_second
 from headend.simulator.studies.routing.algorithms import ALGORITHMS
 from headend.simulator.studies.routing.network import grid
 from headend.simulator.studies.routing.run import run
-from headend.simulator.studies.routing.scenario import Scenario, Step
+from headend.simulator.studies.routing.scenario import LoadStep, Scenario
 
 
 def hops_per_second(scenario, algorithm, repeats=7):
@@ -22,7 +22,7 @@ def hops_per_second(scenario, algorithm, repeats=7):
     rates = []
     for seed in range(repeats):
         began = time.process_time()
-        hops = run(scenario, algorithm, seed).tally.hops.sum()
+        hops = run(scenario, algorithm, seed).counters.hops.sum()
         rates.append(hops / (time.process_time() - began))
     return max(rates)
 
@@ -38,7 +38,7 @@ def command(title, *words):
 
 
 def main():
-    baseline, scenario = events_per_second(), Scenario(grid(), (Step(0, 3),))
+    baseline, scenario = events_per_second(), Scenario(grid(), (LoadStep(0, 3),))
     print(f"SimPy baseline: {baseline / 1e6:.2f} million events a second")
     for name, algorithm in ALGORITHMS.items():
         rate = hops_per_second(scenario, algorithm)

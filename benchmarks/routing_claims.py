@@ -5,14 +5,14 @@ import math
 from headend.cli.output import print_table
 from headend.simulator.studies.routing.algorithms import select
 from headend.simulator.studies.routing.network import grid
-from headend.simulator.studies.routing.scenario import Scenario, Step
+from headend.simulator.studies.routing.scenario import LoadStep, Scenario
 from headend.simulator.studies.routing.study import study
 
 GRID = grid()
 
 
 def figures(*loads, names="all", **settings):
-    schedule = tuple(Step(i * 60_000 // len(loads), load) for i, load in enumerate(loads))
+    schedule = tuple(LoadStep(i * 60_000 // len(loads), load) for i, load in enumerate(loads))
     results = study([Scenario(GRID, schedule)], select(names, **settings), range(20))
     return {result.algorithm: result.figures for result in results}
 

@@ -1,1 +1,1 @@
-"""Links, the token bucket, tables and their file, and the methods that make tables."""
+"""A link's terms, the decision, tables and their file, and the methods that make tables."""

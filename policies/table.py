@@ -1,8 +1,8 @@
 """A table says, for each number of users and of tokens, when to change and to what.
 
 `table[users, tokens]` is a band and a target: keep the channel count while it lies from `LOW` to
-`HIGH`, and otherwise move to `TARGET`. `KEEP_MAX` adds k_max to the band: on a crowded link it can
-be worth keeping when the counts just below are not, since it never forces another change.
+`HIGH`, and otherwise move to `TARGET`. `KEEP_MAX` adds k_max to the band: on a nearly full link it
+can be worth keeping when the counts just below are not, since it never forces another change.
 A bank stacks one table for each load level.
 """
 

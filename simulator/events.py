@@ -1,4 +1,4 @@
-"""Stays become arrays of (time, users), which every controller and learner reads.
+"""Stays become arrays of (time, users), which every strategy and learner reads.
 
 Admission depends on `k_max` alone, so this is done once, ahead of any decision.
 """
@@ -43,23 +43,23 @@ def _admit(
     """Merge arrivals with the sorted ends. Also returns the ends of those still present.
 
     Sorting every end at once is far quicker than a heap, so only the refused go on one, to be
-    passed over when their ends come up.
+    skipped when their ends come up.
     """
     size = len(start) + len(leaving)
     time, users, arrivals = np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32)
-    refused, passed_over = [np.inf], np.inf
+    refused, next_refused = [np.inf], np.inf
     row, came, left, denied, last, together = -1, 0, 0, 0, -np.inf, 0
     while came < len(start):
         arrives, now = int(start[came] < leaving[left]), min(start[came], leaving[left])
-        if now >= passed_over:
+        if now >= next_refused:
             heapq.heappop(refused)
-            left, passed_over = left + 1, refused[0]
+            left, next_refused = left + 1, refused[0]
             continue
         count += 2 * arrives - 1
         if count > k_max:
             heapq.heappush(refused, end[came])
-            count, denied, passed_over = k_max, denied + 1, refused[0]
-        # Whether a user comes or goes is a coin toss, so it is arithmetic here and not a branch.
+            count, denied, next_refused = k_max, denied + 1, refused[0]
+        # Arrivals and departures alternate at random, so a branch would often be mispredicted.
         together = arrives + (together if now == last else 0)
         row, came, left, last = row + (now != last), came + arrives, left + 1 - arrives, now
         time[row], users[row], arrivals[row] = now, count, together

@@ -85,7 +85,9 @@ def retrain(
         banks = {0: _planned(header, method, progress)}
     header = structs.replace(header, levels=tuple(Level(level.load) for level in header.levels))
     test, last = _test_traffic(traffic), max(banks)
-    scores = {mark: simulate(Policy(header, bank), test) for mark, bank in banks.items()}
+    scores = {
+        checkpoint: simulate(Policy(header, bank), test) for checkpoint, bank in banks.items()
+    }
     best = simulate(exact, test) if isinstance(exact, Policy) else None
     return Training(Policy(header, banks[last]), last, scores[last], best, scores)
 
@@ -110,13 +112,15 @@ def _learned(
     else:
         total, levels = settings.experience or ARRIVALS, 1
         streams = [_steady(header, traffic, level.load, settings.seed) for level in header.levels]
-    marks = sorted(total >> halvings for halvings in range(_CURVE_POINTS))
+    checkpoints = sorted(total >> halvings for halvings in range(_CURVE_POINTS))
     parts = in_parallel(
-        lambda stream, part: _learn(header, settings, stream, levels, marks, curve, part),
+        lambda stream, part: _learn(header, settings, stream, levels, checkpoints, curve, part),
         streams,
         progress,
     )
-    return {mark: np.concatenate([part[mark] for part in parts]) for mark in parts[0]}
+    return {
+        checkpoint: np.concatenate([part[checkpoint] for part in parts]) for checkpoint in parts[0]
+    }
 
 
 def _learn(
@@ -124,29 +128,34 @@ def _learn(
     settings: LearnerSettings,
     stream: Iterator[Steps],
     levels: int,
-    marks: list[int],
+    checkpoints: list[int],
     curve: bool,
     progress: Progress,
 ) -> dict[int, Bank]:
-    """The tables after each of `marks` arrivals, or unless `curve`, after the last."""
+    """The tables after each of `checkpoints` arrivals, or unless `curve`, after the last."""
     terms, rng = header.terms, np.random.Generator(np.random.SFC64(settings.seed + 1))
-    known, learner = link.begin(terms, header.objective, levels, settings)
+    problem, learner = link.new_learner(terms, header.objective, levels, settings)
     seen, banks = 0, {}
-    while seen < marks[-1]:
+    while seen < checkpoints[-1]:
         steps = next(stream)
         if steps.fresh:
-            state = link.State(int(steps.levels[0]), int(steps.users[0]), terms.k_max, terms.bucket)
+            state = link.AfterState(
+                int(steps.levels[0]), int(steps.users[0]), terms.k_max, terms.bucket
+            )
         counts, first = seen + np.append(0, steps.arrivals[1:].cumsum()), 0
-        # Learning pauses at every mark, so that asking for the curve changes no result.
-        for mark in (*(mark for mark in marks if seen < mark <= counts[-1]), math.inf):
-            last = int(counts.searchsorted(mark))
+        # Learning pauses at every checkpoint, so that asking for the curve changes no result.
+        for checkpoint in (
+            *(checkpoint for checkpoint in checkpoints if seen < checkpoint <= counts[-1]),
+            math.inf,
+        ):
+            last = int(counts.searchsorted(checkpoint))
             rows, first = slice(first, last + 1), last
             part = steps.time[rows], steps.users[rows], steps.levels[rows]
-            state = link.learn_from(known, learner, state, *part, rng)
-            if mark in (marks if curve else marks[-1:]):
-                banks[int(mark)] = learned_bank(known, learner.values)
+            state = link.learn_from(problem, learner, state, *part, rng)
+            if checkpoint in (checkpoints if curve else checkpoints[-1:]):
+                banks[int(checkpoint)] = learned_bank(problem, learner.values)
         seen = int(counts[-1])
-        progress(min(seen / marks[-1], 1))
+        progress(min(seen / checkpoints[-1], 1))
     return banks
 
 

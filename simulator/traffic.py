@@ -1,4 +1,4 @@
-"""Traffic is a stream of stays, generated or from a log. It never depends on the controller."""
+"""Traffic is a stream of stays, generated or from a log. It never depends on the strategy."""
 
 import math
 from collections.abc import Iterator
@@ -84,8 +84,8 @@ class Generated:
                 # At each mark the state is drawn afresh, which makes it a Markov chain.
                 marks = _poisson(random, 1 / self.burst_length / (1 - BURST_SHARE), now, window)
                 states = np.append(in_burst, random.random(len(marks)) < BURST_SHARE)
-                lucky = random.random(len(start)) * self.burst_factor < 1
-                start, in_burst = start[states[marks.searchsorted(start)] | lucky], states[-1]
+                kept = random.random(len(start)) * self.burst_factor < 1
+                start, in_burst = start[states[marks.searchsorted(start)] | kept], states[-1]
             end = start + self.holding * self._lengths(random, len(start))
             if count := start.searchsorted(self.seconds):
                 yield Stays(start[:count], end[:count])

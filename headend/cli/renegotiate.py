@@ -8,19 +8,17 @@ import typer
 from headend.cli.learning_options import LearningOptions, amount
 from headend.cli.options import Json, Plot, Seed, duration, grouped, parsed, positive
 from headend.cli.output import print_json, print_table, progress
-from headend.errors import InputError
 from headend.files import check_outputs
 from headend.policies.learning.settings import Method
 from headend.units import format_duration, format_rate, parse_number, parse_rate
 
 if TYPE_CHECKING:
-    from headend.simulator.studies.video.problem import Policy
-    from headend.simulator.studies.video.scoring import Score
+    from headend.simulator.studies.video.problem import RatePolicy
+    from headend.simulator.studies.video.scoring import VideoScore
     from headend.simulator.studies.video.sources import Source
-    from headend.simulator.studies.video.study import Result
+    from headend.simulator.studies.video.study import VideoResult
 
 MAX_COST, MAX_RATES, MAX_BUFFER = 1_000, 16, 400
-MAX_STATES = 20_000
 _HEADINGS = "cost a slot", "bandwidth efficiency", "lost", "renegotiations a slot"
 
 
@@ -97,52 +95,39 @@ def renegotiate(
     json: Json = False,
 ) -> None:
     """Decide when a buffered video should renegotiate its rate."""
+    from headend.simulator.studies.video.experiment import run_experiment
+
     chosen = learning.choose(method, seed, steps=steps)
     check_outputs([plot], [trace])
-    if mean_arrivals and (trace or not 0.001 <= mean_arrivals <= 100):
-        raise InputError("Give --mean-arrivals from 0.001 to 100, and only without --trace.")
-    if (line_rate or delay or levels) and not trace:
-        raise InputError(
-            "--line-rate, --delay and --levels describe a video, so they need --trace."
-        )
-    rates, buffer = rates or (8 if trace else 1), buffer or (100 if trace else 20)
-    levels = levels or (8 if trace else 1)
-    if levels * (buffer + 1) * (rates + 1) > MAX_STATES:
-        raise InputError(
-            f"That makes more than {MAX_STATES:,} states. Lower --levels, --buffer or --rates."
-        )
-    span = setup_cost or Costs(0.5, 0.5)
-    count = points if span.low < span.high else 1
-    costs = [round(span.low + (span.high - span.low) * i / (points - 1), 9) for i in range(count)]
-
     with progress("Solving") as report:
-        from headend.simulator.studies.video.problem import Problem
-        from headend.simulator.studies.video.scoring import best_constant
-        from headend.simulator.studies.video.sources import Geometric, Video
-        from headend.simulator.studies.video.study import sweep
-
-        source: Source = Geometric(mean_arrivals or Geometric.mean)
-        if trace:
-            from headend.simulator.studies.video.ffprobe import read_packets
-
-            source = Video.of(*read_packets(trace), buffer, delay or 1.0, levels, line_rate)
-        problems = [Problem(rates, buffer, bandwidth_cost, cost, loss_cost) for cost in costs]
-        results = sweep(problems, source, chosen, report)
-        constant = best_constant(problems[0], source)
+        source, results, constant = run_experiment(
+            setup_cost=(setup_cost.low, setup_cost.high) if setup_cost else None,
+            points=points,
+            bandwidth_cost=bandwidth_cost,
+            loss_cost=loss_cost,
+            rates=rates,
+            buffer=buffer,
+            mean_arrivals=mean_arrivals,
+            trace=trace,
+            line_rate=line_rate,
+            delay=delay,
+            levels=levels,
+            method=chosen,
+            progress=report,
+        )
     if plot:
-        from headend.simulator.studies.video.charts import draw_result, draw_sweep
+        from headend.simulator.studies.video.charts import draw
 
-        if count > 1:
-            draw_sweep(results, method, constant, plot)
-        else:
-            draw_result(results[0], source, constant, plot)
+        draw(results, method, source, constant, plot)
     if json:
         print_json(_report(method, source, results, constant))
     else:
         _print(method, source, results, constant)
 
 
-def _report(method: str, source: "Source", results: "list[Result]", constant: "Score") -> object:
+def _report(
+    method: str, source: "Source", results: "list[VideoResult]", constant: "VideoScore"
+) -> object:
     from headend.simulator.studies.video.sources import Video
 
     report = {
@@ -162,10 +147,12 @@ def _report(method: str, source: "Source", results: "list[Result]", constant: "S
     return {**report, "constant": constant, **(rows[0] if len(rows) == 1 else {"sweep": rows})}
 
 
-def _print(method: str, source: "Source", results: "list[Result]", constant: "Score") -> None:
+def _print(
+    method: str, source: "Source", results: "list[VideoResult]", constant: "VideoScore"
+) -> None:
     from headend.simulator.studies.video.sources import Video
 
-    def figures(score: "Score") -> tuple[str, ...]:
+    def figures(score: "VideoScore") -> tuple[str, ...]:
         efficiency = f"{score.bandwidth_efficiency:.1%}" if score.reserved_share else "-"
         cost, changes = f"{score.average_cost:.4f}", f"{score.renegotiations_per_slot:.4f}"
         return cost, efficiency, f"{score.loss_share:.2%}", changes
@@ -188,7 +175,7 @@ def _print(method: str, source: "Source", results: "list[Result]", constant: "Sc
         _print_policy(first.policy)
 
 
-def _print_policy(policy: "Policy") -> None:
+def _print_policy(policy: "RatePolicy") -> None:
     """With one level, a row for each run of like queues. With more, five queues at each level."""
     print()
     rules = [list(map(_rule, table)) for table in policy.tolist()]

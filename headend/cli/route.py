@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from headend.cli.options import Json, Plot, Seed
-from headend.cli.output import print_json, print_table, progress
-from headend.errors import InputError
+from headend.cli.options import Json, Plot, Seed, chart_file
+from headend.cli.output import print_json, print_table, progress, stages
 from headend.files import check_outputs
 
 if TYPE_CHECKING:
-    from headend.simulator.studies.routing.bound import Bound
-    from headend.simulator.studies.routing.study import Result
+    from headend.simulator.studies.routing.bound import LoadBound
+    from headend.simulator.studies.routing.study import RoutingResult
 
 
 class Start(StrEnum):
@@ -70,73 +69,46 @@ def route(
     start: Annotated[Start, typer.Option(help="What learners' estimates start from.")] = Start.HOPS,
     wait: Annotated[Wait, typer.Option(help="Whose queue a hop is charged with.")] = Wait.RECEIVER,
     plot: Plot = None,
-    plot_traffic: Annotated[Path | None, _option("FILE", "Draw the traffic on the graph.")] = None,
+    plot_traffic: Annotated[
+        Path | None, _option("FILE", "Draw the traffic on the graph.", parser=chart_file)
+    ] = None,
     next_hops: Annotated[Path | None, _option("FILE", "Write the next hops as CSV.")] = None,
     as_json: Json = False,
 ) -> None:
     """Route packets through a network by Q-routing and its family."""
-    from headend.simulator.studies.routing import notation
     from headend.simulator.studies.routing.algorithms import select
-    from headend.simulator.studies.routing.bound import load_bound
+    from headend.simulator.studies.routing.experiment import run_experiment
     from headend.simulator.studies.routing.export import write_next_hops
-    from headend.simulator.studies.routing.network import grid
-    from headend.simulator.studies.routing.scenario import Scenario, Step, check_size
-    from headend.simulator.studies.routing.study import study
 
     names = ",".join(algorithm or ["q"])
     algorithms = select(names, learning_rate, start is Start.ZEROS, wait is Wait.SENDER)
-    if sum(given is not None for given in (load, sweep, schedule)) > 1:
-        raise InputError("Give only one of --load, --sweep and --schedule.")
-    if next_hops and (sweep or len(algorithms) > 1):
-        raise InputError("--next-hops writes one table. Give one algorithm, and no --sweep.")
     check_outputs([plot, plot_traffic, next_hops], [topology, demand])
-
-    network, shares = grid(), None
-    if topology:
-        from headend.simulator.studies.routing.topology import read_topology
-
-        network = read_topology(topology)
-    if demand:
-        from headend.simulator.studies.routing.demand import read_demand
-
-        shares = read_demand(demand, network)
-    check_size(network, ticks, queue_limit)
-    failures = tuple(notation.parse_failure(text, network, ticks) for text in fail or ())
-    with progress("Finding the bound") as report:
-        bound = load_bound(network, shares, report)
-    if schedule is not None:
-        schedules = [notation.parse_schedule(schedule, bound.load, ticks)]
-    elif sweep is not None:
-        schedules = [(Step(0, each),) for each in notation.parse_sweep(sweep, bound.load)]
-    else:
-        schedules = [(Step(0, notation.parse_load("75%" if load is None else load, bound.load)),)]
-    scenarios = [Scenario(network, one, ticks, shares, failures, queue_limit) for one in schedules]
-    with progress("Routing") as report:
-        results = study(scenarios, algorithms, range(seed, seed + seeds), report, bool(next_hops))
-
+    with stages() as report:
+        results, bound = run_experiment(
+            algorithms,
+            topology=topology,
+            demand=demand,
+            load=load,
+            sweep=sweep,
+            schedule=schedule,
+            fail=fail or (),
+            ticks=ticks,
+            seeds=range(seed, seed + seeds),
+            queue_limit=queue_limit,
+            next_hops=bool(next_hops),
+            progress=report,
+        )
     (_print_json if as_json else _print_tables)(results, bound, seeds)
     if next_hops and results[0].next_hops is not None:
-        write_next_hops(next_hops, network, results[0].next_hops)
+        write_next_hops(next_hops, results[0].scenario.network, results[0].next_hops)
     if plot or plot_traffic:
         with progress("Drawing"):
-            _draw(results, bound, plot, plot_traffic)
+            from headend.simulator.studies.routing.plots import draw
+
+            draw(results, bound, plot, plot_traffic)
 
 
-def _draw(
-    results: Sequence["Result"], bound: "Bound", plot: Path | None, traffic: Path | None
-) -> None:
-    from headend.simulator.studies.routing import plots
-
-    highest = [result for result in results if result.scenario is results[-1].scenario]
-    if plot and len(highest) < len(results):
-        plots.plot_sweep(plot, results, bound)
-    elif plot:
-        plots.plot_learning(plot, results)
-    if traffic:
-        plots.plot_traffic(traffic, highest)
-
-
-def _print_json(results: Sequence["Result"], bound: "Bound", seeds: int) -> None:
+def _print_json(results: Sequence["RoutingResult"], bound: "LoadBound", seeds: int) -> None:
     scenario = results[0].scenario
     rows = [
         {"algorithm": result.algorithm, "load": result.scenario.load, **asdict(result.figures)}
@@ -157,7 +129,7 @@ def _print_json(results: Sequence["Result"], bound: "Bound", seeds: int) -> None
     )
 
 
-def _print_tables(results: Sequence["Result"], bound: "Bound", seeds: int) -> None:
+def _print_tables(results: Sequence["RoutingResult"], bound: "LoadBound", seeds: int) -> None:
     scenario = results[0].scenario
     most, reached = f"{bound.load:.3g}", f"{bound.reached:.3g}"
     print(

@@ -12,7 +12,7 @@ from headend.policies.learning.settings import Exploration
 EXPLORATIONS = get_args(Exploration)
 EPSILON_GREEDY, BOLTZMANN, RECENCY, UNCERTAINTY, EPSILON_DIRECTED, VISIT_PROBABILITY = range(6)
 
-WORTH, VISITS, AGE, SCORE = range(4)
+VALUE, VISITS, AGE, SCORE = range(4)
 Actions = NDArray[np.float64]
 """A column for each action: its value, its tries, the steps since the last, and room to work."""
 
@@ -34,17 +34,17 @@ def explore(
     """Pick one of the first `count` actions. `scale` is the size of a usual error in a value."""
     if kind == EPSILON_GREEDY or (kind == UNCERTAINTY and draw < epsilon) or count == 1:
         return int(rng.random() * count)
-    best, tries = actions[WORTH, greatest(actions, WORTH, count)], 0.0
+    best, tries = actions[VALUE, greatest(actions, VALUE, count)], 0.0
     for action in range(count):
         tries += actions[VISITS, action]
     for action in range(count):
-        worth, visits = actions[WORTH, action], actions[VISITS, action]
+        value, visits = actions[VALUE, action], actions[VISITS, action]
         if kind == BOLTZMANN:
-            score = math.exp((worth - best) / (epsilon * scale + 1e-300))
+            score = math.exp((value - best) / (epsilon * scale + 1e-300))
         elif kind == RECENCY:
-            score = worth + epsilon * scale * math.sqrt(actions[AGE, action])
+            score = value + epsilon * scale * math.sqrt(actions[AGE, action])
         elif kind == UNCERTAINTY:
-            score = worth + scale / (visits + 1)
+            score = value + scale / (visits + 1)
         elif kind == EPSILON_DIRECTED:
             score = -visits
         else:

@@ -1,7 +1,8 @@
 """A learner: a rule, step sizes, a way to explore and values, put together.
 
-A problem owns the loop. At each step of traffic it calls `learn` for the after-state that it is in
-and `teach` for each one that it rehearses. If `explores`, it offers its actions to `choose`.
+A problem owns the loop. At each step of traffic it calls `learn` for the after-state that it is in,
+and `back_up` for each rehearsal: another after-state, updated off-policy from the same step. If
+`explores`, it describes its actions with `offer`, and `choose` picks one.
 """
 
 from typing import NamedTuple
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 
 from headend.policies.learning import exploration, rules, schedules
 from headend.policies.learning import values as approximation
-from headend.policies.learning.exploration import AGE, EXPLORATIONS, VISITS, WORTH, Actions
-from headend.policies.learning.rules import RULES, Gain
+from headend.policies.learning.exploration import AGE, EXPLORATIONS, VALUE, VISITS, Actions
+from headend.policies.learning.rules import RULES, AverageReward
 from headend.policies.learning.schedules import DCM, SCHEDULES, Schedule, size_at
 from headend.policies.learning.settings import LearnerSettings
-from headend.policies.learning.values import Place, Values, nearest, nudge, value_at
+from headend.policies.learning.values import Place, Values, apply_delta_rule, nearest, value_at
 
 PARTS = (exploration, rules, schedules, approximation)
 """What a compiled loop uses through this module."""
@@ -26,8 +27,8 @@ REWARD, TIME, COUNT = range(3)
 
 _STEP_SPAN = 1_000.0
 _EPSILON_SPAN, _UNREHEARSED_SPAN = 1_000.0, 300_000.0
-"""Exploring spoils the estimate of the gain, so it ends early unless it is all that there is."""
-_GAIN_SIZES = Schedule(DCM, 0.01, 3_000.0)
+"""Exploring spoils the average reward's estimate, so it ends early unless nothing is rehearsed."""
+_AVERAGE_STEP_SIZES = Schedule(DCM, 0.01, 3_000.0)
 
 
 class Learner(NamedTuple):
@@ -39,10 +40,10 @@ class Learner(NamedTuple):
     epsilons: Schedule
     rehearsals: int
     values: Values
-    memory: NDArray[np.float64]
+    counters: NDArray[np.float64]
     """The steps so far, a usual error's size, and epsilon."""
-    gains: NDArray[np.float64]
-    """For each level of traffic: the gain's reward and time, and the steps that they are from."""
+    averages: NDArray[np.float64]
+    """For each level of traffic: an `AverageReward`, and the count of steps behind it."""
     actions: Actions
 
     @staticmethod
@@ -63,7 +64,7 @@ class Learner(NamedTuple):
         )
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     """What followed an after-state at this `level`. The state reached is worth `best`."""
 
     level: int
@@ -72,53 +73,53 @@ class Step(NamedTuple):
     best: float
 
 
-def teach(learner: Learner, place: Place, step: Step) -> float:
+def back_up(learner: Learner, place: Place, step: Transition) -> float:
     """Move an after-state's value towards what one step from it showed. Returns the error."""
-    values, gain = learner.values, _gain(learner, step.level)
-    target = rules.target(learner.rule, step.reward, step.time, step.best, gain, learner.horizon)
+    values, average = learner.values, _average(learner, step.level)
+    target = rules.target(learner.rule, step.reward, step.time, step.best, average, learner.horizon)
     error = target - value_at(values, place)
     counter = nearest(values, place)
-    nudge(values, place, size_at(learner.step_sizes, values.visits[counter]) * error)
+    apply_delta_rule(values, place, size_at(learner.step_sizes, values.visits[counter]) * error)
     values.visits[counter] += 1
     return error
 
 
-def learn(learner: Learner, place: Place, step: Step, price: float, greedy: bool) -> None:
-    """Teach the after-state that the learner chose, at `price`, and follow the average reward."""
-    memory, gains, level = learner.memory, learner.gains, step.level
-    error = teach(learner, place, step)
-    size = size_at(_GAIN_SIZES, gains[level, COUNT])
+def learn(learner: Learner, place: Place, step: Transition, price: float, greedy: bool) -> None:
+    """Back up the after-state that the learner chose, at `price`, and track the average reward."""
+    counters, averages, level = learner.counters, learner.averages, step.level
+    error = back_up(learner, place, step)
+    size = size_at(_AVERAGE_STEP_SIZES, averages[level, COUNT])
     if greedy:
-        gains[level, REWARD], gains[level, TIME] = rules.next_gain(
-            learner.rule, _gain(learner, level), step.reward - price, step.time, error, size
+        averages[level, REWARD], averages[level, TIME] = rules.next_average(
+            learner.rule, _average(learner, level), step.reward - price, step.time, error, size
         )
-        gains[level, COUNT] += 1
-    memory[SCALE] += size * (abs(error) - memory[SCALE])
-    memory[EPSILON] = size_at(learner.epsilons, memory[STEPS])
-    memory[STEPS] += 1
-    learner.values.last_visit[nearest(learner.values, place)] = memory[STEPS]
+        averages[level, COUNT] += 1
+    counters[SCALE] += size * (abs(error) - counters[SCALE])
+    counters[EPSILON] = size_at(learner.epsilons, counters[STEPS])
+    counters[STEPS] += 1
+    learner.values.last_visit[nearest(learner.values, place)] = counters[STEPS]
 
 
-def _gain(learner: Learner, level: int) -> Gain:
-    return Gain(learner.gains[level, REWARD], learner.gains[level, TIME])
+def _average(learner: Learner, level: int) -> AverageReward:
+    return AverageReward(learner.averages[level, REWARD], learner.averages[level, TIME])
 
 
 def explores(learner: Learner, draw: float) -> bool:
     """Whether this step may take an action other than the best. `draw` is uniform from 0 to 1."""
-    return not exploration.is_greedy(learner.exploration, learner.memory[EPSILON], draw)
+    return not exploration.is_greedy(learner.exploration, learner.counters[EPSILON], draw)
 
 
 def offer(learner: Learner, action: int, place: Place, price: float) -> None:
     """Describe an action to `choose`, by the after-state that it leads to."""
     values, counter = learner.values, nearest(learner.values, place)
-    learner.actions[WORTH, action] = value_at(values, place) - price
+    learner.actions[VALUE, action] = value_at(values, place) - price
     learner.actions[VISITS, action] = values.visits[counter]
-    learner.actions[AGE, action] = learner.memory[STEPS] - values.last_visit[counter]
+    learner.actions[AGE, action] = learner.counters[STEPS] - values.last_visit[counter]
 
 
 def choose(learner: Learner, count: int, draw: float, rng: Generator) -> int:
     """One of the `count` actions on offer, given the same `draw` as `explores`."""
-    epsilon, scale = learner.memory[EPSILON], learner.memory[SCALE]
+    epsilon, scale = learner.counters[EPSILON], learner.counters[SCALE]
     return exploration.explore(
         learner.exploration, epsilon, scale, learner.actions, count, draw, rng
     )

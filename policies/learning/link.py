@@ -4,7 +4,7 @@ A step runs from one arrival or departure to the next. The after-state is (users
 at a load level. Its row is the users, its column the slack, and its layer the level and tokens.
 k_max has the last column to itself: it is the one count that never forces another change.
 
-The reward is that of `policies.model`, less what an update at every event would earn. No decision
+The reward is that of `solver.model`, less what an update at every event would earn. No decision
 affects that part, so leaving it out changes no policy and removes most of the noise.
 """
 
@@ -21,12 +21,12 @@ from headend.policies.learning import learner as learning
 from headend.policies.learning.learner import (
     PARTS,
     Learner,
-    Step,
+    Transition,
+    back_up,
     choose,
     explores,
     learn,
     offer,
-    teach,
 )
 from headend.policies.learning.settings import LearnerSettings
 from headend.policies.learning.values import Place, Values, axis, value_at, value_at_knot, zeros
@@ -39,7 +39,7 @@ _SMALL_LINK = 20
 _HORIZON_TOKENS = 10
 
 
-class Link(NamedTuple):
+class LinkProblem(NamedTuple):
     """What the learner knows: the link's terms, and nothing of its traffic."""
 
     k_min: int
@@ -51,16 +51,16 @@ class Link(NamedTuple):
     token_states: int
 
 
-class State(NamedTuple):
+class AfterState(NamedTuple):
     level: int
     users: int
     channels: int
     tokens: int
 
 
-def begin(
+def new_learner(
     terms: Terms, objective: str, levels: int, settings: LearnerSettings
-) -> tuple[Link, Learner]:
+) -> tuple[LinkProblem, Learner]:
     k_min, k_max, top = terms.k_min, terms.k_max, terms.k_max - terms.k_min
     token_states = min(settings.token_states or terms.bucket, terms.bucket)
     users, slack = list(range(k_max + 1)), list(range(top + 1))
@@ -74,32 +74,34 @@ def begin(
             f"That makes more than {MAX_WEIGHTS:,} values to learn. "
             "Use `values='approximation'`, or fewer `token_states=` or `levels=`."
         )
-    link = Link(k_min, k_max, terms.bucket, terms.refill, objective == "channel-time", token_states)
+    link = LinkProblem(
+        k_min, k_max, terms.bucket, terms.refill, objective == "channel-time", token_states
+    )
     values = zeros(layers, axis(users), axis(slack))
     return link, Learner.of(settings, values, levels, _HORIZON_TOKENS / terms.refill)
 
 
 @kernel(inline="always")
-def _layer(link: Link, level: int, tokens: int) -> int:
+def _layer(link: LinkProblem, level: int, tokens: int) -> int:
     return level * (link.token_states + 1) + min(tokens, link.token_states)
 
 
 @kernel(forceinline=True)
-def _place(link: Link, state: State) -> Place:
+def _place(link: LinkProblem, state: AfterState) -> Place:
     slack = state.channels - max(state.users, link.k_min)
     column = link.k_max - link.k_min if state.channels == link.k_max else slack
     return Place(_layer(link, state.level, state.tokens), state.users, column)
 
 
 @kernel(forceinline=True)
-def _targets(link: Link, values: Values, users: int) -> int:
+def _targets(link: LinkProblem, values: Values, users: int) -> int:
     """How many knots of slack lie below k_max. The best move is to one of them, or to k_max."""
     room = link.k_max - max(users, link.k_min)
     return int(values.columns.below[room - 1]) + 1 if room else 0
 
 
 @kernel(*PARTS, forceinline=True)
-def _best(link: Link, values: Values, state: State) -> tuple[int, float]:
+def _best(link: LinkProblem, values: Values, state: AfterState) -> tuple[int, float]:
     """The best channel count that the bucket allows, and its value."""
     floor = max(state.users, link.k_min)
     found, most = state.channels, -math.inf
@@ -109,20 +111,24 @@ def _best(link: Link, values: Values, state: State) -> tuple[int, float]:
             return found, most
     layer, knots = _layer(link, state.level, state.tokens - 1), values.columns.knots
     for knot in range(_targets(link, values, state.users) if state.tokens >= 2 else 0):
-        worth = value_at_knot(values, layer, state.users, knot)
-        if worth > most:
-            found, most = floor + knots[knot], worth
-    worth = value_at_knot(values, layer, state.users, len(knots) - 1)
-    return (link.k_max, worth) if worth > most else (found, most)
+        value = value_at_knot(values, layer, state.users, knot)
+        if value > most:
+            found, most = floor + knots[knot], value
+    value = value_at_knot(values, layer, state.users, len(knots) - 1)
+    return (link.k_max, value) if value > most else (found, most)
 
 
 @kernel(forceinline=True)
-def _moved(state: State, channels: int) -> State:
-    return State(state.level, state.users, channels, state.tokens - (channels != state.channels))
+def _moved(state: AfterState, channels: int) -> AfterState:
+    return AfterState(
+        state.level, state.users, channels, state.tokens - (channels != state.channels)
+    )
 
 
 @kernel(learning, *PARTS)
-def _explore(link: Link, learner: Learner, state: State, draw: float, rng: Generator) -> int:
+def _explore(
+    link: LinkProblem, learner: Learner, state: AfterState, draw: float, rng: Generator
+) -> int:
     """The actions are a move to each knot, a move to k_max, and no change if the users fit."""
     floor, knots = max(state.users, link.k_min), learner.values.columns.knots
     targets = _targets(link, learner.values, state.users)
@@ -139,7 +145,7 @@ def _explore(link: Link, learner: Learner, state: State, draw: float, rng: Gener
 
 
 @kernel(forceinline=True)
-def _any_state(link: Link, values: Values, near: State, draw: float) -> State:
+def _random_state(link: LinkProblem, values: Values, near: AfterState, draw: float) -> AfterState:
     """An after-state with the same users and level, drawn evenly over knots and token states."""
     targets, knots = _targets(link, values, near.users), values.columns.knots
     draw *= targets + 1
@@ -150,11 +156,11 @@ def _any_state(link: Link, values: Values, near: State, draw: float) -> State:
         channels = min(max(near.users, link.k_min) + knots[knot] + int(draw), link.k_max - 1)
         draw -= int(draw)
     fewest, most = int(channels < link.k_max), min(link.token_states + 1, link.bucket)
-    return State(near.level, near.users, channels, fewest + int(draw * (most + 1 - fewest)))
+    return AfterState(near.level, near.users, channels, fewest + int(draw * (most + 1 - fewest)))
 
 
 @kernel(problem, forceinline=True)
-def _reward(link: Link, state: State) -> float:
+def _reward(link: LinkProblem, state: AfterState) -> float:
     model = Model(link.k_min, link.k_max, link.bucket, 0.0, 0.0, link.channel_time)
     ideal = reward_rate(model, state.users, max(state.users, link.k_min))
     return reward_rate(model, state.users, state.channels) - ideal
@@ -162,14 +168,14 @@ def _reward(link: Link, state: State) -> float:
 
 @kernel(learning, problem, *PARTS, _nrt=False)
 def learn_from(
-    link: Link,
+    link: LinkProblem,
     learner: Learner,
-    state: State,
+    state: AfterState,
     times: NDArray[np.float64],
     users: NDArray[np.int64],
     levels: NDArray[np.int64],
     rng: Generator,
-) -> State:
+) -> AfterState:
     """Take a step to each event after the first, and return the last after-state."""
     values, greedy = learner.values, False
     # Tokens come as a Poisson stream. A steady bucket's fractions would be a hidden state, which
@@ -183,19 +189,21 @@ def learn_from(
         )
         wait -= time * link.refill
         # Steps skip the refills, at which the daemon also decides. Charging a silent night in full
-        # to the count that it began with would be wrong, and would drown every other step.
+        # to the count that it began with would be wrong, and would outweigh every other step.
         time = min(time, link.bucket / link.refill)
         earned = 0
         while wait < 0:
             earned += 1
             wait = (wait if earned < link.bucket else 0.0) + rng.standard_exponential()
         for rehearsals_left in range(learner.rehearsals, -1, -1):
-            start = _any_state(link, values, state, rng.random()) if rehearsals_left else state
-            reached = State(level, present, start.channels, min(start.tokens + earned, link.bucket))
+            start = _random_state(link, values, state, rng.random()) if rehearsals_left else state
+            reached = AfterState(
+                level, present, start.channels, min(start.tokens + earned, link.bucket)
+            )
             channels, best = _best(link, values, reached)
-            step = Step(start.level, _reward(link, start) * time, time, best)
+            step = Transition(start.level, _reward(link, start) * time, time, best)
             if rehearsals_left:
-                teach(learner, _place(link, start), step)
+                back_up(learner, _place(link, start), step)
             else:
                 learn(learner, _place(link, start), step, 0.0, greedy)
         chosen, draw = channels, rng.random()

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from headend.errors import InputError
 from headend.policies.learning.bands import bands
-from headend.policies.learning.planning import Process, plan
+from headend.policies.learning.dynamic_programming import Process, solve_process
 from headend.policies.learning.settings import Planner
 from headend.policies.solver.model import Model, reward_rate
 from headend.policies.table import Table
@@ -16,7 +16,7 @@ MAX_STATES = 120_000
 
 
 def planned_table(model: Model, method: Planner) -> Table:
-    _, after = plan(link_process(model), method)
+    _, after = solve_process(link_process(model), method)
     after = after.reshape(model.bucket + 1, model.k_max + 1, -1)
     rows = range(model.k_max + 1)
     return bands(model, rows, lambda users: after[:, users, max(users - model.k_min, 0) :])

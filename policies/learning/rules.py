@@ -9,28 +9,33 @@ RULES = get_args(Rule)
 GOSAVI, R_LEARNING, Q_LEARNING = range(3)
 
 
-class Gain(NamedTuple):
+class AverageReward(NamedTuple):
     """The estimate of average reward, as a ratio."""
 
     reward: float
     time: float
 
 
-def target(rule: int, reward: float, time: float, best: float, gain: Gain, horizon: float) -> float:
+def target(
+    rule: int, reward: float, time: float, best: float, average: AverageReward, horizon: float
+) -> float:
     """What the step says that its after-state was worth, if the next state is worth `best`."""
     if rule == GOSAVI:
-        return reward - gain.reward / gain.time * time + best
+        return reward - average.reward / average.time * time + best
     if rule == R_LEARNING:
-        return reward - gain.reward + best
+        return reward - average.reward + best
     return reward + math.exp(-time / horizon) * best
 
 
-def next_gain(rule: int, gain: Gain, reward: float, time: float, error: float, size: float) -> Gain:
+def next_average(
+    rule: int, average: AverageReward, reward: float, time: float, error: float, size: float
+) -> AverageReward:
     """The estimate after a greedy step. `error` is its target less its after-state's value."""
     if rule == GOSAVI:
-        return Gain(
-            gain.reward + size * (reward - gain.reward), gain.time + size * (time - gain.time)
+        return AverageReward(
+            average.reward + size * (reward - average.reward),
+            average.time + size * (time - average.time),
         )
     if rule == R_LEARNING:
-        return Gain(gain.reward + size * error, gain.time)
-    return gain
+        return AverageReward(average.reward + size * error, average.time)
+    return average

@@ -73,7 +73,7 @@ def nearest(values: Values, place: Place) -> tuple[int, int, int]:
     return place.layer, i, j
 
 
-def nudge(values: Values, place: Place, change: float) -> None:
+def apply_delta_rule(values: Values, place: Place, change: float) -> None:
     """The delta rule (2.20): each weight moves by `change` times its feature."""
     i, down = values.rows.below[place.row], values.rows.share[place.row]
     j, right = values.columns.below[place.column], values.columns.share[place.column]

@@ -41,13 +41,13 @@ def select(
 ) -> dict[str, Algorithm]:
     """The algorithms named in a list such as `q,cdrq`. Settings reach only those that learn."""
     if rate is not None and not 0 < rate <= 1:
-        raise InputError(f"--learning-rate {rate}: give a number above 0 and at most 1.")
+        raise InputError(f"`learning_rate={rate}`: give a number above 0 and at most 1.")
     chosen = {}
     names = text.lower().replace("_", "-").replace(",", " ").split()
     for name in ALGORITHMS if "all" in names else names or [text]:
         if name not in ALGORITHMS:
             raise InputError(
-                f"--algorithm {name!r} is not known. Choose from {', '.join(ALGORITHMS)} or all."
+                f"`algorithm={name!r}` is not known. Choose from {', '.join(ALGORITHMS)} or all."
             )
         chosen[name] = algorithm = ALGORITHMS[name]
         if algorithm.rate:

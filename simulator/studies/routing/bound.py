@@ -1,6 +1,6 @@
 """The most load that any routing could carry, as a linear program.
 
-A node sends one packet a tick, so the best routing is the one that spares its busiest node most.
+A node sends one packet a tick, so the best routing is the one that least loads its busiest node.
 Any routing is a mixture of trees, one to each destination. Written out in full, the program has a
 variable for each destination and arc, a million on 500 nodes. So trees are added as they prove
 useful (column generation): put a price on each node, find the cheapest trees at those prices, mix
@@ -21,13 +21,13 @@ from headend.simulator.studies.routing.network import Floats, Ints, Network
 
 _GROUPS = 16
 """Destinations share a mixture in groups, which keeps the program small."""
-_STEADINESS = 0.85
-"""How far new prices lean to the best so far. Raw duals swing wildly."""
-_PATIENCE = 6
+_SMOOTHING = 0.85
+"""Dual smoothing: the weight of the best prices so far, since raw duals oscillate."""
+_MAX_IDLE_ROUNDS = 6
 """The rounds for which an unused tree stays in the program."""
 
 
-class Bound(NamedTuple):
+class LoadBound(NamedTuple):
     """Packets a tick. The first two agree unless the network is large."""
 
     load: float
@@ -38,7 +38,7 @@ class Bound(NamedTuple):
     """Shortest paths saturate here."""
 
 
-def load_bound(network: Network, demand: Floats | None, progress: Progress = silent) -> Bound:
+def load_bound(network: Network, demand: Floats | None, progress: Progress = silent) -> LoadBound:
     nodes = network.nodes
     if demand is None:
         demand = (1 - np.eye(nodes)) / (nodes * (nodes - 1))
@@ -58,7 +58,7 @@ def load_bound(network: Network, demand: Floats | None, progress: Progress = sil
         total = fresh.sum(axis=0)
         if total @ prices > lower:
             lower, best_prices = float(total @ prices), prices
-        kept = idle < _PATIENCE
+        kept = idle < _MAX_IDLE_ROUNDS
         work, group = np.vstack([work[kept], fresh]), np.r_[group[kept], groups]
         idle = np.r_[idle[kept] + 1, np.zeros(len(groups))]
         if turn < rough_rounds:  # a quick start: just raise the prices of busy nodes
@@ -68,11 +68,11 @@ def load_bound(network: Network, demand: Floats | None, progress: Progress = sil
             busiest, shares, duals = _mix(work / lower, groups[:, None] == group)
             upper = min(upper, busiest * lower)
             idle[shares > 0] = 0
-            prices = _STEADINESS * best_prices + (1 - _STEADINESS) * duals
+            prices = _SMOOTHING * best_prices + (1 - _SMOOTHING) * duals
         if upper <= lower * (1 + tolerance):
             break
         progress(turn / rounds)
-    return Bound(1 / min(lower, upper), 1 / upper, 1 / plain)
+    return LoadBound(1 / min(lower, upper), 1 / upper, 1 / plain)
 
 
 def _mix(work: Floats, belongs: Floats) -> tuple[float, Floats, Floats]:

@@ -10,7 +10,7 @@ from headend.simulator.studies.routing.network import Ints, Network
 
 
 def write_next_hops(path: Path, network: Network, next_hops: Ints) -> None:
-    """A row for each node and destination. The next hop is empty if a failure has parted them."""
+    """A row for each node and destination. The next hop is empty if failures leave no path."""
     names = [*map(_as_text, network.names), ""]
     with atomic_write(path) as file:
         text = io.TextIOWrapper(file, "utf-8", "replace", newline="")

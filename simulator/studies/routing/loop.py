@@ -12,7 +12,7 @@ from headend.simulator.studies.routing.algorithms import Algorithm
 from headend.simulator.studies.routing.network import Ints
 from headend.simulator.studies.routing.tables import Indices, Tables
 
-SOURCE, DESTINATION, BORN, QUEUED = range(4)
+SOURCE, DESTINATION, CREATED, QUEUED = range(4)
 
 
 class Queues(NamedTuple):
@@ -25,7 +25,7 @@ class Queues(NamedTuple):
     """Room to list the nodes that send on one tick."""
 
 
-class Tally(NamedTuple):
+class Counters(NamedTuple):
     """The first four are by tick."""
 
     delivered: Ints
@@ -45,14 +45,16 @@ def new_queues(nodes: int, limit: int) -> Queues:
 
 # The loop allocates nothing, so it can do without reference counts, which would cost more than it.
 @kernel(_nrt=False, forceinline=True)
-def _join(queues: Queues, node: int, source: int, destination: int, born: int, now: int) -> bool:
+def _enqueue(
+    queues: Queues, node: int, source: int, destination: int, created: int, now: int
+) -> bool:
     """Queue a packet if there is room."""
     limit = queues.packets.shape[1]
     if queues.lengths[node] == limit:
         return False
     place = np.int64(queues.heads[node]) + queues.lengths[node]
     packet = queues.packets[node, place - limit if place >= limit else place]
-    packet[SOURCE], packet[DESTINATION], packet[BORN] = source, destination, born
+    packet[SOURCE], packet[DESTINATION], packet[CREATED] = source, destination, created
     packet[QUEUED] = now
     queues.lengths[node] += 1
     return True
@@ -63,7 +65,7 @@ def advance(
     algorithm: Algorithm,
     tables: Tables,
     queues: Queues,
-    tally: Tally,
+    counters: Counters,
     start: int,
     counts: Ints,
     pairs: Indices,
@@ -74,7 +76,7 @@ def advance(
     for now in range(start, start + len(counts)):
         for _ in range(counts[now - start]):
             source, destination = pairs[taken, 0], pairs[taken, 1]
-            tally.dropped[now] += not _join(queues, source, source, destination, now, now)
+            counters.dropped[now] += not _enqueue(queues, source, source, destination, now, now)
             taken += 1
         if algorithm.vectors:
             rules.exchange(tables, lengths, now)
@@ -85,25 +87,25 @@ def advance(
             busy += lengths[node] > 0
 
         for node in senders[:busy]:
-            source, destination, born, queued = packets[node, heads[node]]
+            source, destination, created, queued = packets[node, heads[node]]
             lengths[node] -= 1
             # An emptied ring starts again from its front, which is in the processor's cache.
             ends = (heads[node] + 1 == packets.shape[1]) | (lengths[node] == 0)
             heads[node] = 0 if ends else heads[node] + 1
             if tables.part[node] != tables.part[destination]:
-                tally.dropped[now] += 1
+                counters.dropped[now] += 1
                 continue
 
             arc = rules.forward(tables, algorithm, lengths, destination, node, now - queued, now)
             neighbour = tables.target[arc]
             if algorithm.backward:
                 rules.backward(tables, algorithm, lengths, source, arc, now)
-            tally.sent[arc] += 1
-            tally.hops[now] += 1
+            counters.sent[arc] += 1
+            counters.hops[now] += 1
 
             if neighbour == destination:
-                tally.delivered[now] += 1
-                tally.time[now] += now + 1 - born
-                tally.histogram[now + 1 - born] += 1
-            elif not _join(queues, neighbour, source, destination, born, now + 1):
-                tally.dropped[now] += 1
+                counters.delivered[now] += 1
+                counters.time[now] += now + 1 - created
+                counters.histogram[now + 1 - created] += 1
+            elif not _enqueue(queues, neighbour, source, destination, created, now + 1):
+                counters.dropped[now] += 1

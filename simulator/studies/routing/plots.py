@@ -12,16 +12,29 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from headend.simulator.charts import chart
 from headend.simulator.studies.routing.algorithms import ALGORITHMS
-from headend.simulator.studies.routing.bound import Bound
+from headend.simulator.studies.routing.bound import LoadBound
 from headend.simulator.studies.routing.network import Floats, Network
 from headend.simulator.studies.routing.score import curve_ticks
-from headend.simulator.studies.routing.study import Result
+from headend.simulator.studies.routing.study import RoutingResult
 
 _COLOURS = {name: f"C{index}" for index, name in enumerate(ALGORITHMS)}
 _MOST_LABELS = 60
 
 
-def plot_learning(path: Path, results: Sequence[Result]) -> None:
+def draw(
+    results: Sequence[RoutingResult], bound: LoadBound, delivery: Path | None, traffic: Path | None
+) -> None:
+    """Draw delivery time, against load if that varies, and the traffic at the highest load."""
+    highest = [result for result in results if result.scenario is results[-1].scenario]
+    if delivery and len(highest) < len(results):
+        plot_sweep(delivery, results, bound)
+    elif delivery:
+        plot_learning(delivery, results)
+    if traffic:
+        plot_traffic(traffic, highest)
+
+
+def plot_learning(path: Path, results: Sequence[RoutingResult]) -> None:
     """The median over seeds, in a band from the least to the most."""
     scenario = results[0].scenario
     ticks = curve_ticks(scenario)
@@ -44,7 +57,7 @@ def plot_learning(path: Path, results: Sequence[Result]) -> None:
         _delivery_axis(axes)
 
 
-def plot_sweep(path: Path, results: Sequence[Result], bound: Bound) -> None:
+def plot_sweep(path: Path, results: Sequence[RoutingResult], bound: LoadBound) -> None:
     with chart(path) as figure:
         axes = figure.subplots()
         for name in dict.fromkeys(result.algorithm for result in results):
@@ -57,7 +70,7 @@ def plot_sweep(path: Path, results: Sequence[Result], bound: Bound) -> None:
         _delivery_axis(axes)
 
 
-def plot_traffic(path: Path, results: Sequence[Result]) -> None:
+def plot_traffic(path: Path, results: Sequence[RoutingResult]) -> None:
     """A panel for each result. Links widen with their packets, and nodes darken with their work."""
     network = results[0].scenario.network
     places, one_way = _layout(network), network.origin < network.target

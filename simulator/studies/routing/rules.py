@@ -41,20 +41,22 @@ def forward(
     if algorithm.vectors:
         return nearest(tables, destination, node, now)
     if algorithm.predictive:
-        arc = most_promising(tables, destination, node, now)
+        arc = least_predicted(tables, destination, node, now)
     else:
         arc = tables.choice[destination, node]
     if algorithm.echo:
         for asked in range(tables.first[node], tables.first[node + 1]):
             if tables.up[asked]:
                 wait = (
-                    waited if algorithm.sender_wait else _ahead(tables, lengths, destination, asked)
+                    waited
+                    if algorithm.sender_wait
+                    else _queued_ahead(tables, lengths, destination, asked)
                 )
                 learn(tables, algorithm, destination, asked, wait, now)
         choose(tables, destination, node)
         arc = tables.choice[destination, node]
     elif algorithm.rate:
-        wait = waited if algorithm.sender_wait else _ahead(tables, lengths, destination, arc)
+        wait = waited if algorithm.sender_wait else _queued_ahead(tables, lengths, destination, arc)
         learn(tables, algorithm, destination, arc, wait, now)
         choose(tables, destination, node)
     return arc
@@ -66,12 +68,14 @@ def backward(
     """DRQ: a packet tells the node that it reaches about the way back to its source."""
     node, back = tables.target[arc], tables.reverse[arc]
     if node != source and tables.part[node] == tables.part[source]:
-        wait = lengths[node] if algorithm.sender_wait else _ahead(tables, lengths, source, back)
+        wait = (
+            lengths[node] if algorithm.sender_wait else _queued_ahead(tables, lengths, source, back)
+        )
         learn(tables, algorithm, source, back, wait, now)
         choose(tables, source, node)
 
 
-def _ahead(tables: Tables, lengths: Indices, destination: int, arc: int) -> int:
+def _queued_ahead(tables: Tables, lengths: Indices, destination: int, arc: int) -> int:
     """The packets that one sent along `arc` would queue behind."""
     neighbour = tables.target[arc]
     return int(lengths[neighbour]) * int(neighbour != destination)
@@ -119,13 +123,13 @@ def choose(tables: Tables, destination: int, node: int) -> None:
     tables.choice[destination, node] = best
 
 
-def most_promising(tables: Tables, destination: int, node: int, now: int) -> int:
+def least_predicted(tables: Tables, destination: int, node: int, now: int) -> int:
     """PQ's arc. An idle path looks better as time passes, and so gets tried again."""
     best, least = tables.first[node], math.inf
     for arc in range(tables.first[node], tables.first[node + 1]):
         entry = destination, arc
-        hoped = tables.estimate[entry] + (now - tables.updated[entry]) * tables.recovery[entry]
-        predicted = max(hoped, tables.best_ever[entry])
+        recovered = tables.estimate[entry] + (now - tables.updated[entry]) * tables.recovery[entry]
+        predicted = max(recovered, tables.best_ever[entry])
         if predicted < least:
             best, least = arc, predicted
     return int(best)

@@ -6,16 +6,16 @@ import numpy as np
 
 from headend.progress import Progress, silent
 from headend.simulator.studies.routing.algorithms import Algorithm
-from headend.simulator.studies.routing.loop import Tally, advance, new_queues
+from headend.simulator.studies.routing.loop import Counters, advance, new_queues
 from headend.simulator.studies.routing.network import Ints
 from headend.simulator.studies.routing.scenario import Scenario
-from headend.simulator.studies.routing.tables import Tables, new_tables, relink
+from headend.simulator.studies.routing.tables import Tables, new_tables, set_links
 
 
 class Run(NamedTuple):
     created: Ints
     """By tick."""
-    tally: Tally
+    counters: Counters
     """Its histogram, and its count for each arc, cover the second half only."""
     in_flight: int
     """Counted in the queues at the end, not worked out from the other figures."""
@@ -30,13 +30,13 @@ def run(scenario: Scenario, algorithm: Algorithm, seed: int, progress: Progress 
     queues = new_queues(network.nodes, scenario.queue_limit)
     created, delivered, dropped, hops, time = np.zeros((5, ticks), np.int64)
     histogram, sent = np.zeros(ticks + 1, np.int64), np.zeros(len(network.target), np.int64)
-    tally = Tally(delivered, dropped, hops, time, histogram, sent)
-    for phase, start, end in scenario.stretches():
+    counters = Counters(delivered, dropped, hops, time, histogram, sent)
+    for phase, start, end in scenario.chunks():
         if start == phase.start:
-            relink(tables, network, algorithm, phase.up)
+            set_links(tables, network, algorithm, phase.up)
         if start == ticks // 2:
             histogram[:] = sent[:] = 0
         created[start:end], pairs = scenario.draw(random, phase.load, end - start)
-        advance(algorithm, tables, queues, tally, start, created[start:end], pairs)
+        advance(algorithm, tables, queues, counters, start, created[start:end], pairs)
         progress(end / ticks)
-    return Run(created, tally, int(queues.lengths.sum()), tables)
+    return Run(created, counters, int(queues.lengths.sum()), tables)

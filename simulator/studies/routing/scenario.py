@@ -18,7 +18,7 @@ MAX_QUEUED = 20_000_000
 """The most packets that all the queues together may have room for."""
 
 
-class Step(NamedTuple):
+class LoadStep(NamedTuple):
     """From tick `start`, `load` packets appear on an average tick."""
 
     start: int
@@ -45,7 +45,7 @@ class Phase(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Scenario:
     network: Network
-    schedule: tuple[Step, ...]
+    schedule: tuple[LoadStep, ...]
     ticks: int = 60_000
     demand: Floats | None = None
     """Each pair's share of the packets, by [source, destination]. None is uniform."""
@@ -72,7 +72,7 @@ class Scenario:
             phases.append(Phase(start, end, load, up & up[self.network.reverse]))
         return phases
 
-    def stretches(self) -> Iterator[tuple[Phase, int, int]]:
+    def chunks(self) -> Iterator[tuple[Phase, int, int]]:
         """The run in pieces small enough to hold, cut also where scoring starts."""
         for phase in self.phases:
             size = math.ceil(min(10_000, 1e6 / max(self.network.nodes, phase.load)))
@@ -102,7 +102,7 @@ class Scenario:
 
 def check_size(network: Network, ticks: int, queue_limit: int) -> None:
     if not MIN_TICKS <= ticks <= MAX_TICKS:
-        raise InputError(f"--ticks {ticks}: give {MIN_TICKS} to {MAX_TICKS:,}.")
+        raise InputError(f"`ticks={ticks}`: give {MIN_TICKS} to {MAX_TICKS:,}.")
     most = MAX_QUEUED // network.nodes
     if not 1 <= queue_limit <= most:
-        raise InputError(f"--queue-limit {queue_limit}: give 1 to {most:,} packets.")
+        raise InputError(f"`queue_limit={queue_limit}`: give 1 to {most:,} packets.")

@@ -1,4 +1,4 @@
-"""Turns the tallies of runs into figures. A figure that doesn't exist is NaN."""
+"""Turns the counters of runs into figures. A figure that doesn't exist is NaN."""
 
 import math
 from collections.abc import Sequence
@@ -63,17 +63,19 @@ class Summary:
 
 
 def summarise(scenario: Scenario, run: Run) -> Summary:
-    created, tally = run.created, run.tally
+    created, counters = run.created, run.counters
     spans = [(0, scenario.ticks), *((phase.start, phase.end) for phase in scenario.phases)]
-    totals = created.sum(), tally.delivered.sum(), run.in_flight, tally.dropped.sum()
+    totals = created.sum(), counters.delivered.sum(), run.in_flight, counters.dropped.sum()
     starts = curve_ticks(scenario)
     return Summary(
-        counts=np.array([*totals, tally.hops.sum()]),
+        counts=np.array([*totals, counters.hops.sum()]),
         windows=np.array([_window(run, (start + end) // 2, end) for start, end in spans]),
         settling=np.array([_settling(run, start, end) for start, end in spans[1:]]),
-        histogram=np.trim_zeros(tally.histogram, "b").copy(),
-        curve=np.array([np.add.reduceat(row, starts) for row in (tally.delivered, tally.time)]),
-        sent=tally.sent,
+        histogram=np.trim_zeros(counters.histogram, "b").copy(),
+        curve=np.array(
+            [np.add.reduceat(row, starts) for row in (counters.delivered, counters.time)]
+        ),
+        sent=counters.sent,
     )
 
 
@@ -136,15 +138,15 @@ def settling_time(delivered: Ints, time: Ints) -> float:
 
 
 def _settling(run: Run, start: int, end: int) -> float:
-    if run.tally.dropped[(start + end) // 2 : end].any():  # full queues are steady, not settled
+    if run.counters.dropped[(start + end) // 2 : end].any():  # full queues are steady, not settled
         return math.inf
-    return settling_time(run.tally.delivered[start:end], run.tally.time[start:end])
+    return settling_time(run.counters.delivered[start:end], run.counters.time[start:end])
 
 
 def _window(run: Run, start: int, end: int) -> list[int]:
-    tally = run.tally
-    gone = tally.delivered[:start].sum() + tally.dropped[:start].sum()
-    sums = [row[start:end].sum() for row in (tally.delivered, tally.time, tally.hops)]
+    counters = run.counters
+    gone = counters.delivered[:start].sum() + counters.dropped[:start].sum()
+    sums = [row[start:end].sum() for row in (counters.delivered, counters.time, counters.hops)]
     return [run.created[:end].sum() - gone, *sums]
 
 

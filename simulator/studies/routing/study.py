@@ -20,7 +20,7 @@ _MEMORY = 120 << 20
 
 
 @dataclass(frozen=True)
-class Result:
+class RoutingResult:
     algorithm: str
     scenario: Scenario
     figures: Figures
@@ -38,7 +38,7 @@ def study(
     seeds: Sequence[int],
     progress: Progress = silent,
     keep_next_hops: bool = False,
-) -> list[Result]:
+) -> list[RoutingResult]:
     def simulate(job: tuple[str, Scenario, int], part: Progress) -> tuple[Summary, Ints | None]:
         name, scenario, seed = job
         ran, hops = run(scenario, algorithms[name], seed, part), None
@@ -61,10 +61,12 @@ def _most_at_once(scenario: Scenario) -> int:
     return max(1, _MEMORY // run_bytes)
 
 
-def _result(name: str, scenario: Scenario, runs: list[tuple[Summary, Ints | None]]) -> Result:
+def _result(
+    name: str, scenario: Scenario, runs: list[tuple[Summary, Ints | None]]
+) -> RoutingResult:
     seeds, hops = [summary for summary, _ in runs], runs[0][1]
     with np.errstate(invalid="ignore"):
         curves = np.array([seed.curve[1] / seed.curve[0] for seed in seeds])
     scored = scenario.ticks - scenario.ticks // 2
     traffic = np.mean([seed.sent for seed in seeds], axis=0) / scored
-    return Result(name, scenario, figures(scenario, seeds), curves, traffic, hops)
+    return RoutingResult(name, scenario, figures(scenario, seeds), curves, traffic, hops)

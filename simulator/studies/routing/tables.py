@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 from headend.simulator.studies.routing.algorithms import Algorithm
 from headend.simulator.studies.routing.network import Ints, Mask, Network
 
-Table = NDArray[np.float32]
+Matrix = NDArray[np.float32]
 Indices = NDArray[np.uint32]  # unsigned, so that compiled code skips the test for negative indices
 
 
@@ -23,16 +23,16 @@ class Tables(NamedTuple):
     """By arc: the network, as in `Network`, and which arcs work."""
     part: Indices
     """By node: nodes that differ here can't reach each other."""
-    estimate: Table
+    estimate: Matrix
     """Q. It is infinite on a failed arc, and zero on those that leave the destination."""
     choice: Indices
     """By [destination, node]: the arc of least estimate."""
     updated: Indices
     """The tick of the last update, for CQ and PQ."""
-    confidence: Table
-    best_ever: Table
-    recovery: Table
-    advertised: Table
+    confidence: Matrix
+    best_ever: Matrix
+    recovery: Matrix
+    advertised: Matrix
     """By [tick's parity, node, destination]: Bellman-Ford's distance vectors."""
 
 
@@ -63,7 +63,7 @@ def new_tables(network: Network, algorithm: Algorithm) -> Tables:
     return tables
 
 
-def relink(tables: Tables, network: Network, algorithm: Algorithm, up: Mask) -> None:
+def set_links(tables: Tables, network: Network, algorithm: Algorithm, up: Mask) -> None:
     """Fail and restore arcs. Only their own ends notice, but shortest paths are all redrawn."""
     if np.array_equal(up, tables.up):
         return

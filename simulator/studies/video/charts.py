@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from headend.simulator.charts import chart
 from headend.simulator.studies.video.problem import LEVEL, PACKETS
-from headend.simulator.studies.video.scoring import Score, play
+from headend.simulator.studies.video.scoring import VideoScore, replay
 from headend.simulator.studies.video.sources import Source, Video
-from headend.simulator.studies.video.study import Result
+from headend.simulator.studies.video.study import VideoResult
 
 _DRAWN_DECISIONS = 3_000
 _FIGURES = {
@@ -22,7 +22,17 @@ _FIGURES = {
 }
 
 
-def draw_result(result: Result, source: Source, constant: Score, path: Path) -> None:
+def draw(
+    results: Sequence[VideoResult], method: str, source: Source, constant: VideoScore, path: Path
+) -> None:
+    """The chart that suits: a sweep's curves, or a single result's policy."""
+    if len(results) > 1:
+        draw_sweep(results, method, constant, path)
+    else:
+        draw_result(results[0], source, constant, path)
+
+
+def draw_result(result: VideoResult, source: Source, constant: VideoScore, path: Path) -> None:
     if not isinstance(source, Video):
         with chart(path, 7, 3.5) as figure:
             _draw_policy(figure.subplots(), result, 0)
@@ -33,7 +43,9 @@ def draw_result(result: Result, source: Source, constant: Score, path: Path) -> 
         _draw_video(panels["r"], panels["q"], result, source, constant)
 
 
-def draw_sweep(results: Sequence[Result], method: str, constant: Score, path: Path) -> None:
+def draw_sweep(
+    results: Sequence[VideoResult], method: str, constant: VideoScore, path: Path
+) -> None:
     costs = [result.problem.setup_cost for result in results]
     with chart(path, 9, 5.5) as figure:
         panels = figure.subplots(2, 2, sharex=True).ravel()
@@ -49,7 +61,7 @@ def draw_sweep(results: Sequence[Result], method: str, constant: Score, path: Pa
         panels[0].legend()
 
 
-def _draw_policy(panel: Axes, result: Result, level: int) -> None:
+def _draw_policy(panel: Axes, result: VideoResult, level: int) -> None:
     problem, policy = result.problem, result.policy[level]
     rates = np.arange(problem.rates + 1)
     shown = np.ma.masked_where(policy == rates, policy).T
@@ -66,10 +78,12 @@ def _draw_policy(panel: Axes, result: Result, level: int) -> None:
     panel.grid(False)
 
 
-def _draw_video(top: Axes, bottom: Axes, result: Result, video: Video, constant: Score) -> None:
+def _draw_video(
+    top: Axes, bottom: Axes, result: VideoResult, video: Video, constant: VideoScore
+) -> None:
     problem, kbps = result.problem, video.line_rate / 1000
     slots = video.slots[: _DRAWN_DECISIONS * problem.rates]
-    rates, queues, _ = play(problem, result.policy, slots)
+    rates, queues, _ = replay(problem, result.policy, slots)
     times = np.arange(len(rates)) * problem.rates * video.slot
     starts = np.arange(0, len(slots), problem.buffer)
     arriving = np.add.reduceat(slots[:, PACKETS], starts) / problem.buffer * kbps

@@ -9,25 +9,25 @@ from numpy.random import Generator
 
 from headend.compiled import kernel
 from headend.policies.learning import learner as learning
+from headend.policies.learning.dynamic_programming import greedy
 from headend.policies.learning.learner import (
     PARTS,
     Learner,
-    Step,
+    Transition,
+    back_up,
     choose,
     explores,
     learn,
     offer,
-    teach,
 )
-from headend.policies.learning.planning import greedy
 from headend.policies.learning.settings import LearnerSettings
 from headend.policies.learning.values import Place, axis, row_of, value_at_knot, zeros
 from headend.progress import Progress, silent
 from headend.simulator.studies.video import problem as dynamics
 from headend.simulator.studies.video.problem import (
     LEVEL,
-    Policy,
     Problem,
+    RatePolicy,
     Slots,
     advance,
     as_policy,
@@ -46,7 +46,7 @@ def learned_policy(
     source: Source,
     settings: LearnerSettings,
     progress: Progress = silent,
-) -> Policy:
+) -> RatePolicy:
     queues = np.arange(problem.buffer + 1)
     knots = queues
     if (settings.values or ("table" if problem.buffer <= _SMALL_BUFFER else "")) != "table":
@@ -87,12 +87,12 @@ def _learn_from(
             queued, unused, lost = advance(problem, start.row, start.column, slots, first)
             found, best = start.column, value_at_knot(values, level, queued, start.column)
             for rate in range(width):
-                worth = value_at_knot(values, level, queued, rate) - setup
-                if worth > best:
-                    found, best = rate, worth
-            step = Step(start.layer, -running_cost(problem, unused - lost, lost), time, best)
+                value = value_at_knot(values, level, queued, rate) - setup
+                if value > best:
+                    found, best = rate, value
+            step = Transition(start.layer, -running_cost(problem, unused - lost, lost), time, best)
             if rehearsals_left:
-                teach(learner, start, step)
+                back_up(learner, start, step)
             else:
                 learn(learner, start, step, price, greedy)
         chosen, draw = found, rng.random()

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from headend.policies.learning.planning import Process
+from headend.policies.learning.dynamic_programming import Process
 from headend.simulator.studies.video.problem import Problem, running_cost, sends
 from headend.simulator.studies.video.sources import Floats, Source
 
@@ -41,11 +41,13 @@ def _interval(problem: Problem, mean: float, tail: Floats) -> tuple[sparse.csr_a
 
     transitions, lost = sparse.csr_array((size * width, size * width)), np.zeros((size, width))
     for rate in range(width):
-        chances = np.eye(size)
+        probabilities = np.eye(size)
         for slot in range(problem.rates):
             left = (queues - sends(problem, rate, slot)).clip(0)
-            lost[:, rate] += chances @ spilled[left]
-            chances = chances @ filled[left]
-        chances[chances < _NEGLIGIBLE] = 0
-        transitions += sparse.kron(chances, np.diag(np.arange(width) == rate).astype(float), "csr")
+            lost[:, rate] += probabilities @ spilled[left]
+            probabilities = probabilities @ filled[left]
+        probabilities[probabilities < _NEGLIGIBLE] = 0
+        transitions += sparse.kron(
+            probabilities, np.diag(np.arange(width) == rate).astype(float), "csr"
+        )
     return transitions, lost

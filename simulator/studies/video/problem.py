@@ -17,7 +17,7 @@ PACKETS, LEVEL = range(2)
 Slots = NDArray[np.int64]
 """A row for each slot: the packets that arrive in it, and the source's level before they do."""
 
-Policy = NDArray[np.int64]
+RatePolicy = NDArray[np.int64]
 """At [level, packets queued, present rate]: the next rate."""
 
 
@@ -56,6 +56,6 @@ def running_cost(problem: Problem, reserved: float, lost: float) -> float:
     return problem.bandwidth_cost * reserved + problem.loss_cost * lost
 
 
-def as_policy(problem: Problem, choices: NDArray[np.int64]) -> Policy:
+def as_policy(problem: Problem, choices: NDArray[np.int64]) -> RatePolicy:
     """From the number of the after-state that each state picks."""
     return choices.reshape(-1, problem.buffer + 1, problem.rates + 1) % (problem.rates + 1)

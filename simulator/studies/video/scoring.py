@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headend.compiled import kernel
-from headend.policies.learning.planning import shares
+from headend.policies.learning.dynamic_programming import stationary_shares
 from headend.simulator.studies.video import problem as dynamics
 from headend.simulator.studies.video.model import video_process
 from headend.simulator.studies.video.problem import (
     LEVEL,
-    Policy,
     Problem,
+    RatePolicy,
     Slots,
     advance,
     running_cost,
@@ -23,7 +23,7 @@ _CONSTANT_RATES = 50
 
 
 @dataclass(frozen=True)
-class Score:
+class VideoScore:
     average_cost: float
     """For each slot."""
     bandwidth_efficiency: float
@@ -34,19 +34,22 @@ class Score:
     """The mean rate, as a share of the line's."""
 
 
-def score(problem: Problem, source: Source, policy: Policy) -> Score:
+def score(problem: Problem, source: Source, policy: RatePolicy) -> VideoScore:
     changed = policy != np.arange(problem.rates + 1)
     if isinstance(source, Video):
-        rates, queues, total = play(problem, policy, source.slots)
+        rates, queues, total = replay(problem, policy, source.slots)
         count = len(source.slots)
         reserved, lost = rates.mean() / problem.rates, total / count
         changes, sent = np.count_nonzero(np.diff(rates)) / count, source.mean - queues[-1] / count
     else:
         process, losses = video_process(problem, source)
         choices = (np.arange(problem.buffer + 1)[:, None] * (problem.rates + 1) + policy).ravel()
-        often = shares(process, choices) / problem.rates
-        reserved, lost = float(often @ policy.ravel()), float(often @ losses.flat[choices])
-        changes, sent = often @ changed.ravel(), source.mean
+        frequencies = stationary_shares(process, choices) / problem.rates
+        reserved, lost = (
+            float(frequencies @ policy.ravel()),
+            float(frequencies @ losses.flat[choices]),
+        )
+        changes, sent = frequencies @ changed.ravel(), source.mean
     figures = (
         running_cost(problem, reserved, lost) + problem.setup_cost * changes,
         min((sent - lost) / reserved, 1) if reserved > 1e-6 else np.nan,
@@ -55,10 +58,10 @@ def score(problem: Problem, source: Source, policy: Policy) -> Score:
         reserved,
     )
     # Rounding hides the trace that the first few steps leave in the long-run shares.
-    return Score(*(round(float(figure), 7) for figure in figures))
+    return VideoScore(*(round(float(figure), 7) for figure in figures))
 
 
-def best_constant(problem: Problem, source: Source) -> Score:
+def best_constant(problem: Problem, source: Source) -> VideoScore:
     """The cheapest rate that never changes. For a video, it may lie between the problem's rates."""
     if isinstance(source, Video):
         problem = problem._replace(rates=_CONSTANT_RATES)
@@ -68,8 +71,8 @@ def best_constant(problem: Problem, source: Source) -> Score:
 
 
 @kernel(dynamics)
-def play(
-    problem: Problem, policy: Policy, slots: Slots
+def replay(
+    problem: Problem, policy: RatePolicy, slots: Slots
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
     """Each interval's rate, the queue at its end, and all the packets lost."""
     intervals = -(-len(slots) // problem.rates)

@@ -24,9 +24,9 @@ class Statistics(NamedTuple):
     means: Floats
     """Packets a slot."""
     tails: Floats
-    """The chance that a slot brings more than 0, 1, ... packets."""
+    """The probability that a slot brings more than 0, 1, ... packets."""
     switches: Floats
-    """The chance of each level at the next decision."""
+    """The probability of each level at the next decision."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Video:
         slot, times = delay / buffer, times - times[0]
         if not 1 <= times[-1] / delay <= MAX_SLOTS / buffer:
             raise InputError(
-                f"The video lasts {times[-1]:g} s. With this --delay and --buffer it must last "
+                f"The video lasts {times[-1]:g} s. With this `delay=` and `buffer=` it must last "
                 f"from {delay:g} s to {MAX_SLOTS * slot:g} s. Check that its times are seconds."
             )
         bits = np.append(0.0, 8 * sizes.cumsum())
@@ -80,13 +80,13 @@ class Video:
         line_rate = line_rate or float(peak)
         if not peak / 100 <= line_rate <= peak * 100:
             raise InputError(
-                f"The video peaks at {peak:.3g} bits a second. Give a --line-rate nearer to that."
+                f"The video peaks at {peak:.3g} bits a second. Give a `line_rate=` nearer to that."
             )
         packets = np.diff(bits // (line_rate * slot))
         arrivals = np.bincount((times / slot).round().astype(int), packets)
         so_far = np.append(np.zeros(buffer + 1), arrivals.cumsum())
-        lately = (so_far[buffer:] - so_far[:-buffer])[:-1]
-        _, level = np.unique(lately * levels // (lately.max() + 1), return_inverse=True)
+        recent = (so_far[buffer:] - so_far[:-buffer])[:-1]
+        _, level = np.unique(recent * levels // (recent.max() + 1), return_inverse=True)
         return Video(np.column_stack((arrivals, level)).astype(np.int64), slot, line_rate)
 
     @property

@@ -166,7 +166,7 @@ def test_notation():
 )
 def test_bad_notation_names_its_option(parse, texts):
     for text in texts:
-        with pytest.raises(InputError, match=r"^--"):
+        with pytest.raises(InputError, match=r"^`\w+="):
             parse(text)
 
 

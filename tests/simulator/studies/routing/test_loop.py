@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from headend.simulator.studies.routing.algorithms import ALGORITHMS, select
 from headend.simulator.studies.routing.network import build, grid
 from headend.simulator.studies.routing.run import run
-from headend.simulator.studies.routing.scenario import Failure, Scenario, Step
+from headend.simulator.studies.routing.scenario import Failure, LoadStep, Scenario
 from headend.simulator.studies.routing.score import settling_time
 from headend.simulator.studies.routing.study import study
 from headend.simulator.studies.routing.tables import next_hops
@@ -19,7 +19,7 @@ GRID = grid()
 
 
 def figures(names, *loads, network=GRID, seeds=2, ticks=60_000, **scenario):
-    schedule = tuple(Step(i * ticks // len(loads), load) for i, load in enumerate(loads))
+    schedule = tuple(LoadStep(i * ticks // len(loads), load) for i, load in enumerate(loads))
     results = study([Scenario(network, schedule, ticks, **scenario)], select(names), range(seeds))
     return [result.figures for result in results]
 
@@ -76,7 +76,7 @@ def test_q_keeps_its_detours_when_load_falls_and_pq_gives_them_up():
 @pytest.mark.parametrize("sender_wait", [False, True])
 def test_paths_can_be_learned_from_nothing(sender_wait):
     algorithms = select("cdrq", from_zeros=True, sender_wait=sender_wait)
-    (result,) = study([Scenario(GRID, (Step(0, 1),), 20_000)], algorithms, [0])
+    (result,) = study([Scenario(GRID, (LoadStep(0, 1),), 20_000)], algorithms, [0])
     assert np.nanmax(result.curves) > 30
     assert result.figures.mean_delivery_time < 6
 
@@ -86,7 +86,7 @@ def test_traffic_goes_round_a_failed_link_and_comes_back(name):
     bridge = GRID.arc("20", "21")
     failures = (Failure(bridge, 1_000, 20_000),)
     for ticks, down in ((20_000, True), (40_000, False)):
-        scenario = Scenario(GRID, (Step(0, 1),), ticks, failures=failures)
+        scenario = Scenario(GRID, (LoadStep(0, 1),), ticks, failures=failures)
         (result,) = study([scenario], select(name), [0])
         assert result.figures.delivered_share > 0.99
         crossing = result.traffic[[bridge, GRID.reverse[bridge]]]
@@ -111,7 +111,7 @@ def scenarios(draw):
     failure = st.builds(Failure, st.integers(0, 2 * network.links - 1), tick, st.integers(1, 400))
     return Scenario(
         network,
-        (Step(0, draw(load)), Step(draw(tick), draw(load))),
+        (LoadStep(0, draw(load)), LoadStep(draw(tick), draw(load))),
         ticks=300,
         failures=tuple(draw(st.lists(failure, max_size=5))),
         queue_limit=draw(st.sampled_from([1, 3, 1000])),
@@ -122,12 +122,12 @@ def scenarios(draw):
 @given(scenarios(), st.sampled_from(list(ALGORITHMS)), st.booleans(), st.booleans())
 def test_every_packet_is_accounted_for_and_every_next_hop_arrives(scenario, name, zeros, sender):
     algorithm, network = select(name, None, zeros, sender)[name], scenario.network
-    created, tally, in_flight, tables = run(scenario, algorithm, 0)
-    assert created.sum() == tally.delivered.sum() + tally.dropped.sum() + in_flight
-    assert tally.hops.max() <= network.nodes
-    assert tally.histogram.sum() == tally.delivered[150:].sum()
+    created, counters, in_flight, tables = run(scenario, algorithm, 0)
+    assert created.sum() == counters.delivered.sum() + counters.dropped.sum() + in_flight
+    assert counters.hops.max() <= network.nodes
+    assert counters.histogram.sum() == counters.delivered[150:].sum()
     never_up = ~np.any([phase.up for phase in scenario.phases if phase.end > 150], axis=0)
-    assert not tally.sent[never_up].any()
+    assert not counters.sent[never_up].any()
     assert np.isfinite(tables.estimate[:, tables.up]).all() or not algorithm.rate
 
     hops = next_hops(tables, network, algorithm, 300)
@@ -141,7 +141,7 @@ def test_every_packet_is_accounted_for_and_every_next_hop_arrives(scenario, name
 
 
 def test_next_hops_are_the_learned_ones_but_for_loops():
-    tables = run(Scenario(GRID, (Step(0, 3),), 20_000), ALGORITHMS["q"], 0).tables
+    tables = run(Scenario(GRID, (LoadStep(0, 3),), 20_000), ALGORITHMS["q"], 0).tables
     hops = next_hops(tables, GRID, ALGORITHMS["q"], 20_000)
     assert (hops == GRID.target[tables.choice])[hops >= 0].mean() > 0.99
 

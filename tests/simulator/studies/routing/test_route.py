@@ -43,10 +43,17 @@ def test_a_schedule_in_which_nothing_is_sent(capsys, tmp_path):
     ("options", "message"),
     [
         ({"load": "1", "sweep": "1,2"}, "only one"),
-        ({"ticks": 0}, "--ticks"),
-        ({"queue_limit": 10**9}, "--queue-limit"),
+        ({"ticks": 0}, "`ticks=0`"),
+        ({"queue_limit": 10**9}, "`queue_limit="),
     ],
 )
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         route(**options)
+
+
+@pytest.mark.parametrize("flag", ["--plot", "--plot-traffic"])
+def test_a_charts_name_is_checked_before_the_run(headend, flag):
+    done = headend("route", flag, "chart.gif", status=2)
+    assert flag in done.stderr and "must end in .png" in done.stderr
+    assert not done.stdout

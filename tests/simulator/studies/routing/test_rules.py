@@ -62,7 +62,7 @@ def test_pq_learns_how_fast_a_path_recovers():
 def test_pq_tries_a_path_again_once_it_should_have_recovered():
     tables = new_tables(LINE, ALGORITHMS["pq"])
     tables.estimate[C, BC], tables.recovery[C, BC] = 13, -1
-    assert [rules.most_promising(tables, C, B, now) for now in (9, 11)] == [BA, BC]
+    assert [rules.least_predicted(tables, C, B, now) for now in (9, 11)] == [BA, BC]
 
 
 def test_bellman_ford_spreads_queue_lengths_one_hop_a_tick():

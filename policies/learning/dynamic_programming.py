@@ -1,6 +1,6 @@
 """Dynamic programming (thesis, 2.3), for a problem whose model is known.
 
-With V the states' relative values and g the gain, each method solves V + g = T(V), where
+With V the states' relative values and g the average reward, each method solves V + g = T(V), where
 
     after = rewards + transitions @ V
     T(V)[row, column] = max(after[row, column], max of after[moves[row]] - price)
@@ -23,13 +23,13 @@ Floats = NDArray[np.float64]
 Choices = NDArray[np.int64]
 """For each state, the after-state that a policy picks. Both are numbered row by row."""
 
-_SETTLED = 1e-9
-_LEAK = 1e-9
+_TOLERANCE = 1e-9
+_DISCOUNT = 1e-9
 """A discount too small to matter, which keeps a policy with several closed classes solvable."""
 _DAMPING = 0.95
-"""Sweeps stop this little short, so that they can't cycle on a periodic problem."""
+"""The aperiodicity transformation: damped sweeps can't cycle on a periodic problem."""
 _QUICK_SWEEPS, _MAX_SWEEPS, _MAX_ROUNDS = 3_000, 100_000, 500
-_STRETCH_WORK, _STEADY_STRETCHES, _MAX_STRETCHES = 10_000_000, 3, 100
+_BATCH_WORK, _STABLE_BATCHES, _MAX_BATCHES = 10_000_000, 3, 100
 
 
 class Process(NamedTuple):
@@ -44,10 +44,10 @@ class Process(NamedTuple):
     price: float
 
 
-def plan(process: Process, method: Planner) -> tuple[Choices, Floats]:
+def solve_process(process: Process, method: Planner) -> tuple[Choices, Floats]:
     """The policy that a method finds, and its values of after-states.
 
-    `exact` is relative value iteration, finished by policy iteration if it is slow to settle.
+    `exact` is relative value iteration, finished by policy iteration if it is slow to converge.
     """
     if method == "policy-iteration":
         values = policy_iteration(process, np.zeros(process.rewards.size))
@@ -55,13 +55,11 @@ def plan(process: Process, method: Planner) -> tuple[Choices, Floats]:
         values = asynchronous(process, np.random.default_rng(0))
     else:
         sweeps = _QUICK_SWEEPS if method == "exact" else _MAX_SWEEPS
-        values, settled = value_iteration(process, method != "value-iteration", sweeps)
-        if method == "exact" and not settled:
+        values, converged = value_iteration(process, method != "value-iteration", sweeps)
+        if method == "exact" and not converged:
             values = policy_iteration(process, values)
-        elif not settled:
-            raise InputError(
-                f"{sweeps:,} sweeps have not settled the values. Use `method='exact'`."
-            )
+        elif not converged:
+            raise InputError(f"{sweeps:,} sweeps have not converged. Use `method='exact'`.")
     after = _after(process, values)
     return greedy(after, process.moves, process.price), after
 
@@ -79,9 +77,9 @@ def policy_iteration(process: Process, values: Floats) -> Floats:
         values = _evaluate(process, choices)
         after = _after(process, values)
         best = greedy(after, process.moves, process.price)
-        held = _worth(process, after, choices)
+        held = _action_values(process, after, choices)
         # The present action stays on a tie, or iteration never ends.
-        better = _worth(process, after, best) > held + _SETTLED + 1e-13 * np.abs(held)
+        better = _action_values(process, after, best) > held + _TOLERANCE + 1e-13 * np.abs(held)
         if not better.any():
             break
         choices = np.where(better, best, choices)
@@ -89,13 +87,13 @@ def policy_iteration(process: Process, values: Floats) -> Floats:
 
 
 def value_iteration(process: Process, relative: bool, sweeps: int) -> tuple[Floats, bool]:
-    """The values, and whether they settled. The relative form holds state 0's at zero."""
+    """The values, and whether they converged. The relative form holds state 0's at zero."""
     values = np.zeros(process.rewards.size)
     for _ in range(sweeps):
         after = _after(process, values)
         moved = after.max(axis=1)[process.moves, None] - process.price
         change = np.maximum(after, moved).ravel() - values
-        if np.ptp(change) < _SETTLED * max(1.0, abs(change[0])):
+        if np.ptp(change) < _TOLERANCE * max(1.0, abs(change[0])):
             return values, True
         values += _DAMPING * (change - change[0] if relative else change)
     return values, False
@@ -105,27 +103,27 @@ def asynchronous(process: Process, rng: Generator) -> Floats:
     """Jalali and Ferguson's: back up the states on a greedy walk, less the walk's mean reward.
 
     It needs a state that every policy comes back to, which neither problem has. So each step also
-    backs up one state in rotation. The walk goes in stretches, each using the last one's mean, and
+    backs up one state in rotation. The walk goes in batches, each using the last one's mean, and
     ends when the policy has stopped changing.
     """
     matrix, values = process.transitions, np.zeros(process.rewards.size)
     entries = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
     work = (matrix.nnz // len(values) + 1) * process.rewards.shape[1]
-    steps = max(_STRETCH_WORK // work, len(values))
+    steps = max(_BATCH_WORK // work, len(values))
     grid = process.rewards, process.moves, float(process.price)
-    walk, recent = (0, 0, 0.0), deque[bytes](maxlen=_STEADY_STRETCHES)
-    for _ in range(_MAX_STRETCHES):
+    walk, recent = (0, 0, 0.0), deque[bytes](maxlen=_STABLE_BATCHES)
+    for _ in range(_MAX_BATCHES):
         walk = _walk(*grid, values, *entries, *walk, steps, rng)
         recent.append(greedy(_after(process, values), process.moves, process.price).tobytes())
-        if recent.count(recent[0]) == _STEADY_STRETCHES:
+        if recent.count(recent[0]) == _STABLE_BATCHES:
             break
     return values
 
 
-def shares(process: Process, choices: Choices) -> Floats:
+def stationary_shares(process: Process, choices: Choices) -> Floats:
     """The share of steps spent in each state in the long run, starting from state 0."""
     start, size = np.eye(1, len(choices))[0], len(choices)
-    matrix = (1 + _LEAK) * sparse.eye_array(size) - process.transitions[choices]
+    matrix = (1 + _DISCOUNT) * sparse.eye_array(size) - process.transitions[choices]
     visits = splu(matrix.tocsc()).solve(start, "T").clip(0)
     return np.asarray(visits / visits.sum())
 
@@ -136,8 +134,8 @@ def _evaluate(process: Process, choices: Choices) -> Floats:
     states, size = np.arange(len(choices)), len(picked)
     prices, onward = process.price * (choices != states), process.transitions[picked]
     picks = sparse.csr_array((np.ones(len(states)), (states, which)))
-    matrix = (1 + _LEAK) * sparse.eye_array(size, format="csr") - onward @ picks
-    # The last value is held at zero, so its column is free to carry the gain.
+    matrix = (1 + _DISCOUNT) * sparse.eye_array(size, format="csr") - onward @ picks
+    # The last value is held at zero, so its column is free to carry the average reward.
     matrix = sparse.hstack((matrix[:, :-1], np.ones((size, 1))))
     after = splu(matrix.tocsc()).solve(process.rewards.flat[picked] - onward @ prices)
     after[-1] = 0.0
@@ -150,7 +148,7 @@ def _after(process: Process, values: Floats) -> Floats:
     )
 
 
-def _worth(process: Process, after: Floats, choices: Choices) -> Floats:
+def _action_values(process: Process, after: Floats, choices: Choices) -> Floats:
     return np.asarray(after.flat[choices] - process.price * (choices != np.arange(len(choices))))
 
 
@@ -162,10 +160,10 @@ def _walk(
     values: Floats,
     starts: Choices,
     reached: Choices,
-    chances: Floats,
+    probabilities: Floats,
     state: int,
     turn: int,
-    gain: float,
+    average_reward: float,
     steps: int,
     rng: Generator,
 ) -> tuple[int, int, float]:
@@ -176,16 +174,16 @@ def _walk(
             choice, most, first = here, -np.inf, moves[here // width] * width
             for option in range(-1, width):
                 after = here if option < 0 else first + option
-                worth = flat[after] - (0.0 if option < 0 else price)
+                value = flat[after] - (0.0 if option < 0 else price)
                 for entry in range(starts[after], starts[after + 1]):
-                    worth += chances[entry] * values[reached[entry]]
-                if worth > most:
-                    choice, most = after, worth
-            values[here] = most - gain
+                    value += probabilities[entry] * values[reached[entry]]
+                if value > most:
+                    choice, most = after, value
+            values[here] = most - average_reward
         total += flat[choice] - (price if choice != state else 0.0)
         left = rng.random()
         for entry in range(starts[choice], starts[choice + 1]):
-            state, left = reached[entry], left - chances[entry]
+            state, left = reached[entry], left - probabilities[entry]
             if left < 0:
                 break
     return state, turn, total / steps
