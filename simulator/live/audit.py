@@ -26,7 +26,7 @@ from headend.controller.mqtt.payloads import (
     read_events,
 )
 from headend.controller.mqtt.topics import Topics
-from headend.simulator.live.membership import GRACE, Membership, Moment
+from headend.simulator.live.membership import GRACE, Moment, ObservedMembership
 
 Promise = Literal["budget", "room", "admission"]
 PROMISES: tuple[Promise, ...] = ("budget", "room", "admission")
@@ -74,7 +74,7 @@ class BudgetCheck:
 class LinkAudit:
     def __init__(self, name: str, profile: Profile) -> None:
         self.name, self._rules = name, profile.rules
-        self.membership = Membership(self._rules.k_max, profile.expire_after)
+        self.membership = ObservedMembership(self._rules.k_max, profile.expire_after)
         self.update: Update | None = None
         self._retained = False
         self.broken: Counter[Promise] = Counter()

@@ -27,7 +27,7 @@ class Moment(Struct, frozen=True, gc=False):
     """Seconds for which the auditor was polling and the daemon online."""
 
 
-class Member(Struct, gc=False):
+class ObservedMember(Struct, gc=False):
     heard: Moment
     conns: frozenset[str | None]
     """The connections that the daemon may have on record."""
@@ -36,11 +36,11 @@ class Member(Struct, gc=False):
     arrival: Arrival | None = None
 
 
-class Membership:
+class ObservedMembership:
     def __init__(self, k_max: int, expire_after: float) -> None:
         self._k_max, self._expire_after = k_max, expire_after
-        self.possible: OrderedDict[str, Member] = OrderedDict()
-        self.certain: OrderedDict[str, Member] = OrderedDict()
+        self.possible: OrderedDict[str, ObservedMember] = OrderedDict()
+        self.certain: OrderedDict[str, ObservedMember] = OrderedDict()
         self.lapsed = 0
         """How many users have stopped being certain through silence."""
         self.incomplete = True
@@ -125,8 +125,10 @@ class Membership:
             self.incomplete, self._complete_since = False, self._moment
             self._left.clear()
 
-    def _hear(self, user: str, conn: str | None, unconfirmed: bool) -> Member:
-        member = self.possible.pop(user, None) or Member(self._moment, frozenset(), unconfirmed)
+    def _hear(self, user: str, conn: str | None, unconfirmed: bool) -> ObservedMember:
+        member = self.possible.pop(user, None) or ObservedMember(
+            self._moment, frozenset(), unconfirmed
+        )
         if not self.certain.pop(user, None):
             member.conns |= {conn}
         member.heard, member.unconfirmed, self.possible[user] = self._moment, unconfirmed, member

@@ -18,7 +18,7 @@ MAX_SLOTS = 10_000_000
 _CHUNK = 1 << 17
 
 
-class Statistics(NamedTuple):
+class SourceStatistics(NamedTuple):
     """A source as a model sees it. The first index is the level."""
 
     means: Floats
@@ -36,9 +36,9 @@ class Geometric:
 
     levels = 1
 
-    def statistics(self, size: int, interval: int) -> Statistics:
+    def statistics(self, size: int, interval: int) -> SourceStatistics:
         tail = (self.mean / (1 + self.mean)) ** np.arange(1, size + 1)
-        return Statistics(np.array([self.mean]), np.array([tail]), np.ones((1, 1)))
+        return SourceStatistics(np.array([self.mean]), np.array([tail]), np.ones((1, 1)))
 
     def endless(self, rng: Generator) -> Iterator[Slots]:
         slots = np.zeros((_CHUNK, 2), np.int64)
@@ -97,14 +97,14 @@ class Video:
     def levels(self) -> int:
         return int(self.slots[:, LEVEL].max()) + 1
 
-    def statistics(self, size: int, interval: int) -> Statistics:
+    def statistics(self, size: int, interval: int) -> SourceStatistics:
         packets, level = self.slots.T
 
         def shares(of: Slots, count: int) -> Floats:
             pairs = np.bincount(level * count + of, minlength=self.levels * count)
             return pairs.reshape(-1, count) / np.bincount(level)[:, None]
 
-        return Statistics(
+        return SourceStatistics(
             np.bincount(level, packets) / np.bincount(level),
             1 - shares(packets.clip(0, size), size + 1).cumsum(axis=1)[:, :size],
             shares(np.roll(level, -interval), self.levels),
