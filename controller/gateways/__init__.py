@@ -1,1 +1,1 @@
-"""MQTT clients that join the contract to equipment."""
+"""MQTT clients that apply the daemon's decisions to equipment."""

@@ -133,10 +133,13 @@ class Session:
         """Whether the broker still had our session, and so the messages that we missed."""
         self.heard_at = time.monotonic()
         """When `receive` last found that the broker had sent anything."""
+        self.refused: set[str] = set()
+        """The filters that the broker would not subscribe to."""
         self._packets = 0
 
     async def subscribe(self, *filters: str, qos: int = 1) -> None:
-        await self._client.subscribe([(topic, qos) for topic in filters])
+        results = await self._client.subscribe([(topic, qos) for topic in filters])
+        self.refused.update(f for f, code in zip(filters, results, strict=False) if code == 0x80)
 
     def subscribe_nowait(self, *filters: str, qos: int = 1) -> None:
         """For when the answer may be stuck behind a backlog. It precedes what is published next."""
@@ -170,8 +173,8 @@ class Session:
         """Make a waiting `receive` return now."""
         self._client.stirred.set()
 
-    async def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        """Queue a message at QoS 1. Waits only while the socket is far behind.
+    async def publish(self, topic: str, payload: bytes, retain: bool = False, qos: int = 1) -> None:
+        """Queue a message. Waits only while the socket is far behind.
 
         It isn't kept for its confirmation, which may be stuck behind a backlog: a connection is
         never resumed, and callers send again what matters.
@@ -181,6 +184,9 @@ class Session:
             await self._until(lambda: not self._paho.want_write(), _TIMEOUT)
             self._client.blocked = False
         self._check()
+        if not qos:
+            self._paho.publish(topic, payload, 0, retain)
+            return
         self._client.unconfirmed += 1
         self._paho._send_publish(self._paho._mid_generate(), topic.encode(), payload, 1, retain)
 

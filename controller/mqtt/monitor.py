@@ -11,6 +11,7 @@ from headend.controller.mqtt.client import Disconnected, Session
 from headend.controller.mqtt.payloads import Message, Update, encode, read
 from headend.controller.mqtt.probe import PATIENCE, PERIOD, News, Probe, Prober
 from headend.controller.mqtt.survey import rival_error
+from headend.controller.mqtt.topics import STATUS_PERIOD
 
 _STALL = 3 * PERIOD
 
@@ -28,6 +29,7 @@ class Watch:
         self._canary: Update | None = None
         self._canary_topic, self._canary_at = "", -math.inf
         self._remind_all = self._say_online = True
+        self._status_due = -math.inf
         self._deaf = self._swallowed = False
         prober.connected(session.resumed)
 
@@ -113,6 +115,9 @@ class Watch:
             self.session.ask_retained(self._status_topic)
         if now < self._prober.due:
             return
+        if now >= self._status_due and not self.trouble():
+            self._status_due = now + STATUS_PERIOD
+            await self.session.publish(self._status_topic, b"online", qos=0)
         self._canary = next(iter(self._hub.all_updates(1)), None)
         if self._canary:
             self._canary_topic = self._topics.channels(self._canary.link)

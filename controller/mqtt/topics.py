@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from headend.controller import limits
 
 PROBE_LINK = "_probe"
+STATUS_PERIOD = 2.0
+"""Seconds between the `online` messages, not retained, by which a healthy daemon shows it lives."""
 
 # Wildcards, and the characters for which a broker drops the connection.
 _NONCHARACTERS = "".join(

@@ -60,5 +60,5 @@ def follow(
         broker = Broker(host, port, tls, False, *login)
     except ValueError as error:
         raise InputError(f"--broker: {error}.") from None
-    to_run = following.Command(command, timeout, hidden=password_env)
+    to_run = following.Command(command, timeout, password_env)
     following.follow(broker, prefix.rstrip("/"), link, to_run, grace)

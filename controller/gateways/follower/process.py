@@ -5,22 +5,31 @@ import math
 import os
 import shutil
 import signal
+import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass
-from time import monotonic
 
 import structlog
 
 from headend.controller import logs
 from headend.controller.config.broker import Broker
-from headend.controller.gateways.follower.rate import Follower, environment, read_update
+from headend.controller.gateways.follower.rate import (
+    STATUS_TIMEOUT,
+    Follower,
+    environment,
+    read_update,
+)
 from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import Message, Update
 from headend.controller.mqtt.topics import Topics, is_level, is_topic
 from headend.errors import InputError
 
-_QUIET = 5.0
-"""After this long on a connection, an update is overdue."""
+_TICK = 0.25
+"""The longest wait. asyncio's timers stand still during a suspend, so none is set for longer."""
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+"""A clock that runs during a suspend. Linux's monotonic one does not."""
+_UNHEARD = "nothing heard; check the names, the broker's ACL, and that it keeps retained messages"
 
 log = structlog.get_logger()
 
@@ -29,17 +38,18 @@ log = structlog.get_logger()
 class Command:
     words: list[str]
     timeout: float
-    hidden: str | None
+    password_env: str | None
     """An environment variable that the command must not see."""
 
-    async def run(self, update: Update) -> str | None:
+    async def run(self, update: Update, stderr: int) -> str | None:
         """Returns what went wrong, if anything did."""
-        inherited = {name: value for name, value in os.environ.items() if name != self.hidden}
+        inherited = {name: value for name, value in os.environ.items() if name != self.password_env}
         try:
             process = await asyncio.create_subprocess_exec(
                 *self.words,
                 env=inherited | environment(update),
                 stdin=asyncio.subprocess.DEVNULL,
+                stderr=stderr,
                 start_new_session=True,
             )
         except OSError as error:
@@ -71,82 +81,101 @@ def follow(broker: Broker, prefix: str, link: str, command: Command, grace: floa
     broker.password()
     broker.tls_context()
     logs.configure()
-    asyncio.run(_Following(broker, Topics(prefix), link, command, grace).run())
+    asyncio.run(_Process(broker, Topics(prefix), link, command, grace).run())
 
 
-class _Following:
+def _now() -> float:
+    return time.clock_gettime(_CLOCK)
+
+
+class _Process:
     def __init__(
         self, broker: Broker, topics: Topics, link: str, command: Command, grace: float
     ) -> None:
         self._broker, self._link, self._command = broker, link, command
-        self._status, self._channels = topics.status, topics.channels(link)
-        self._follower = Follower(grace, monotonic())
-        self._news, self._complain = asyncio.Event(), logs.Complaints()
+        self._topics = {"status": topics.status, "channels": topics.channels(link)}
+        self._follower, self._subscribed = Follower(grace), False
+        self._changed, self._log_refusal = asyncio.Event(), logs.Complaints()
 
     async def run(self) -> None:
-        listening = mqtt.persist(self._broker, self._connection)
-        tasks = [asyncio.create_task(work) for work in (listening, self._apply())]
+        loop = asyncio.get_running_loop()
+        # The command's stderr goes through the log's queue, so that it can't block either.
+        reader, writer = os.pipe()
+        loop.add_reader(reader, lambda: sys.stderr.buffer.write(os.read(reader, 1 << 16)))
+        listening = mqtt.persist(self._broker, self._connect)
+        tasks = [asyncio.create_task(work) for work in (listening, self._apply(writer))]
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, tasks[0].cancel)
+            loop.add_signal_handler(number, tasks[0].cancel)
         with suppress(asyncio.CancelledError):
             await asyncio.gather(*tasks)
 
-    async def _connection(self) -> None:
+    async def _connect(self) -> None:
         try:
             async with mqtt.connect(self._broker) as session:
                 await self._listen(session)
         except mqtt.Disconnected:
-            self._follower.lose_touch(monotonic())
-            self._news.set()
+            self._follower.disconnected(_now())
             raise
 
+    async def _subscribe(self, session: mqtt.Session) -> None:
+        await session.subscribe(*self._topics.values())
+        if session.refused:
+            # Once a rate is applied, an exit would leave it in force for ever.
+            error = mqtt.Disconnected if self._subscribed else InputError
+            raise error(
+                f"The broker at {self._broker.url} refused a subscription to "
+                f"{' and '.join(sorted(session.refused))}. Allow it in the broker's ACL. "
+                "NATS also refuses a name with a dot or a space."
+            )
+        self._subscribed = True
+
     async def _listen(self, session: mqtt.Session) -> None:
-        # The status comes first, since it says whether the retained update can be trusted.
-        await session.subscribe(self._status, self._channels)
-        log.info("connected", broker=self._broker.url, topic=self._channels)
-        unheard, overdue = {self._status, self._channels}, monotonic() + _QUIET
-        ask_at = monotonic() + self._follower.poll
+        read_at = _now()
+        await self._subscribe(session)
+        log.info("connected", broker=self._broker.url, topic=self._topics["channels"])
+        unheard, warn_at = dict(self._topics), read_at + STATUS_TIMEOUT
         while True:
-            for message in await session.receive(min(ask_at, overdue) - monotonic()):
-                unheard.discard(message.topic)
-                self._hear(message)
-            if monotonic() >= ask_at:
-                ask_at = monotonic() + self._follower.poll
-                session.ask_retained(self._status)
-            if monotonic() >= overdue:
-                overdue = math.inf
-                for topic in unheard:
-                    log.warning("nothing heard; check the names and the broker's ACL", topic=topic)
+            messages, now = await session.receive(_TICK), _now()
+            if now - read_at > STATUS_TIMEOUT:
+                # What waited in the socket or the network would pass for fresh.
+                raise mqtt.Disconnected("this process was suspended")
+            read_at = now
+            for message in messages:
+                # Only the last level is compared, since RabbitMQ turns a dot into a slash.
+                kind = message.topic.rpartition("/")[2]
+                unheard.pop(kind, None)
+                self._hear(kind, message, now)
+            if now >= warn_at:
+                warn_at = math.inf
+                for topic in unheard.values():
+                    log.warning(_UNHEARD, topic=topic)
 
-    def _hear(self, message: Message) -> None:
-        if message.topic == self._status:
-            self._follower.hear_status(message.payload == b"online", message.retained, monotonic())
-        elif message.topic == self._channels and message.payload:
+    def _hear(self, kind: str, message: Message, now: float) -> None:
+        if kind == "status":
+            self._follower.hear_status(message.payload == b"online", message.retained, now)
+        elif kind == "channels" and message.payload:
             if update := read_update(message.payload, self._link):
-                self._follower.hear_update(update, message.retained, monotonic())
+                self._follower.hear_update(update, message.retained, now)
             else:
-                self._complain("invalid", message.topic, "not an update of this link")
-        self._news.set()
+                self._log_refusal("invalid", message.topic, "not an update of this link")
+        self._changed.set()
 
-    async def _apply(self) -> None:
-        """Runs the command for whatever is wanted when it is free, so only the newest gets run."""
+    async def _apply(self, stderr: int) -> None:
+        """Run the command for the wanted update, skipping those that came while it ran."""
         tried, retry_at, delays = None, math.inf, mqtt.backoff()
         while True:
-            self._news.clear()
-            now = monotonic()
-            wanted = self._follower.wanted(now)
+            self._changed.clear()
+            wanted = self._follower.wanted(now := _now())
             if wanted is None or (wanted == tried and now < retry_at):
-                trusted_until = self._follower.trusted_until
-                wake = min(retry_at, trusted_until if trusted_until > now else math.inf)
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(wake - now, 3600)):
-                        await self._news.wait()
+                    async with asyncio.timeout(min(retry_at - now, _TICK)):
+                        await self._changed.wait()
                 continue
             tried = wanted
-            facts = {"seq": wanted.seq, "rate_bps": wanted.rate_bps, "reason": wanted.reason}
-            if error := await self._command.run(wanted):
-                retry_at = monotonic() + next(delays)
-                log.warning("the command failed, and will be run again", error=error, **facts)
+            fields = {"seq": wanted.seq, "rate_bps": wanted.rate_bps, "reason": wanted.reason}
+            if error := await self._command.run(wanted, stderr):
+                retry_at = _now() + next(delays)
+                log.warning("the command failed, and will be run again", error=error, **fields)
             else:
                 retry_at, delays = math.inf, mqtt.backoff()
-                log.info("applied", **facts)
+                log.info("applied", **fields)

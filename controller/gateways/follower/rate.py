@@ -1,56 +1,88 @@
-"""Which rate an end user should be sending at, given what it has heard. No I/O and no clock."""
+"""Which rate an end user should be sending at, given what it has heard. No I/O and no clock.
+
+Only a message that the daemon has just published shows that it lives. A retained one may be of any
+age: a broker that restarts serves whatever it last saved.
+"""
 
 import math
 
 from msgspec.structs import replace
 
 from headend.controller.mqtt.payloads import Update, read
+from headend.controller.mqtt.topics import STATUS_PERIOD
 
-_LONGEST_POLL = 10.0
+STATUS_TIMEOUT = 2.5 * STATUS_PERIOD
+"""The daemon is absent after this much silence, which allows for one lost `online`."""
 
 
 class Follower:
-    """Trusts the newest update until the controller has been away for `grace` seconds.
+    """Uses the daemon's update until the daemon has been absent for `grace` seconds."""
 
-    The controller's status is asked for every `poll` seconds, so that a connection that has gone
-    silent counts the same as one that has closed.
-    """
-
-    def __init__(self, grace: float, now: float) -> None:
-        self.grace, self.poll = grace, min(max(grace / 2, 0.1), _LONGEST_POLL)
-        self.trusted_until = now + grace
-        self._newest: Update | None = None
-        self._online_until = -math.inf
-        self._caught_up = False
-        """An update has come on this connection, so the newest is not one left from the last."""
+    def __init__(self, grace: float) -> None:
+        self._grace = grace
+        self._current: Update | None = None
+        """The update to apply until `_trusted_until`."""
+        self._trusted_until = -math.inf
+        self._starting_until = math.inf
+        """Until then, apply nothing while waiting for the daemon's first message."""
+        self._received: Update | None = None
+        """The newest update on this connection."""
+        self._confirmed = False
+        """Whether the daemon has shown that it lives since that update came."""
 
     def hear_update(self, update: Update, retained: bool, now: float) -> None:
-        newest, self._caught_up = self._newest, True
-        self.trusted_until = max(self.trusted_until, self._online_until)
-        if newest is None or update.epoch != newest.epoch or update.seq > newest.seq:
-            self._newest = update
-            if not retained:  # a sign of life, which comes before `online` does
-                self.trusted_until = max(self.trusted_until, now + self.grace)
+        # `seq` orders updates only while the daemon and the connection last. In between, the state
+        # may have been restored from a backup.
+        last = self._received if self._confirmed else None
+        if last and update.epoch == last.epoch and not _is_newer(update, last):
+            return
+        self._received, self._confirmed = update, False
+        if not retained:
+            self._confirm(update, now)
+        elif not self._current:
+            self._current = update
+            self._starting_until = min(self._starting_until, now + STATUS_TIMEOUT)
+        elif _is_newer(update, self._current) and update.rate_bps < self._current.rate_bps:
+            self._current = update  # a cut is safe without confirmation
 
     def hear_status(self, online: bool, retained: bool, now: float) -> None:
-        self._online_until = now + self.poll + self.grace if online else -math.inf
         if not online:
-            # If it left before we came, that may have been long before.
-            grace = 0.0 if retained and self._newest is None else self.grace
-            self.trusted_until = min(self.trusted_until, now + grace)
-        elif self._caught_up:
-            self.trusted_until = self._online_until
+            self._starting_until = -math.inf
+            self._start_grace(now)
+        elif self._received and not retained:
+            self._confirm(self._received, now)
 
-    def lose_touch(self, now: float) -> None:
-        self.hear_status(False, False, now)
-        self._caught_up = False
+    def disconnected(self, now: float) -> None:
+        self._received = None
+        self._start_grace(now)
 
     def wanted(self, now: float) -> Update | None:
-        update = self._newest
-        if not update or now < self.trusted_until or not 0 < update.min_rate_bps < update.rate_bps:
+        update = self._current
+        if not update or now < self._starting_until:
+            return None
+        if now < self._trusted_until or not 0 < update.min_rate_bps < update.rate_bps:
             return update
         k_max = round(update.channels * update.rate_bps / update.min_rate_bps)
         return replace(update, channels=k_max, rate_bps=update.min_rate_bps, reason="fallback")
+
+    def _confirm(self, update: Update, now: float) -> None:
+        if not self._current or _identity(update) != _identity(self._current):
+            self._current = update
+        self._confirmed, self._starting_until = True, -math.inf
+        self._trusted_until = now + STATUS_TIMEOUT + self._grace
+
+    def _start_grace(self, now: float) -> None:
+        self._confirmed = False
+        self._trusted_until = min(self._trusted_until, now + self._grace)
+
+
+def _is_newer(update: Update, other: Update) -> bool:
+    return update.ts > other.ts or (update.epoch == other.epoch and update.seq > other.seq)
+
+
+def _identity(update: Update) -> tuple[str, int, float]:
+    """What stays the same when the daemon publishes an update again."""
+    return update.epoch, update.seq, update.rate_bps
 
 
 def read_update(payload: bytes, link: str) -> Update | None:
@@ -59,14 +91,14 @@ def read_update(payload: bytes, link: str) -> Update | None:
     if update is None or update.link != link:
         return None
     text = update.epoch + update.reason
-    sound = (
+    valid = (
         0 < update.channels < 2**31
         and 1e-9 < update.rate_bps < 1e18
         and (not update.min_rate_bps or update.min_rate_bps > 1e-9)
         and len(text) < 1_000
         and text.isprintable()
     )
-    return update if sound else None
+    return update if valid else None
 
 
 def environment(update: Update) -> dict[str, str]:

@@ -1,12 +1,15 @@
-"""`headend follow` on a real broker, with the test in the controller's place."""
+"""`headend follow` on a real broker, with the test in the daemon's place."""
 
 import os
 import signal
+import sys
+import threading
+import time
 
 import pytest
 
 from tests.deploy.parts import started
-from tests.rig import until
+from tests.rig import Process, until
 
 # Notes each run. Then it waits while the file `hold` exists, and fails while `fail` does.
 SCRIPT = """
@@ -19,6 +22,7 @@ for i in $(seq 2000); do [ -e hold ] || break; sleep 0.01; done
 class User:
     def __init__(self, folder, broker, wire):
         self.folder, self.url, self.wire = folder, broker.url, wire
+        self.alive, self.done = True, threading.Event()
         self.status("online")
         self.publish(1, 4)
 
@@ -26,7 +30,16 @@ class User:
         words = "x", "--broker", self.url, *options, "--", "sh", "-c", SCRIPT, "sh", argument
         return started(self.folder, "follow", *words, cwd=self.folder, env=os.environ | PASSWORD)
 
+    def send_heartbeats(self):
+        while not self.done.wait(0.1):
+            if self.alive:
+                self.wire.client.publish("headend/status", "online")
+
+    def settles_at(self, line):
+        until(lambda: self.lines(1)[-1] == line)
+
     def status(self, text):
+        self.alive = text == "online"
         self.wire.publish("headend/status", text, retain=True)
 
     def publish(self, seq, channels, epoch="a"):
@@ -47,7 +60,12 @@ LOGIN = "--username", "cm-42", "--password-env", "PASSWORD"
 
 @pytest.fixture
 def user(tmp_path, mosquitto, wire):
-    return User(tmp_path, mosquitto, wire)
+    user = User(tmp_path, mosquitto, wire)
+    thread = threading.Thread(target=user.send_heartbeats)
+    thread.start()
+    yield user
+    user.done.set()
+    thread.join()
 
 
 def test_stale_slow_and_failed_runs(user, tmp_path):
@@ -97,20 +115,70 @@ def test_a_restart_of_either_retunes_nobody(user, mosquitto):
         assert user.lines(2) == ["1 4 500000 slack", "2 5 400000 slack"]
 
 
-def test_it_falls_back_however_the_controller_is_lost(user, mosquitto):
-    def settles_at(line):
-        until(lambda: user.lines(1)[-1] == line)
-
+@pytest.mark.slow
+def test_it_falls_back_however_the_daemon_is_lost(user, mosquitto):
     with user.follow(*LOGIN, "--grace", "0.3s"):
         for leave, come_back in (
             (lambda: user.status("offline"), lambda: user.status("online")),
             (lambda: mosquitto.signal(signal.SIGSTOP), lambda: mosquitto.signal(signal.SIGCONT)),
             (mosquitto.kill, lambda: None),
         ):
-            settles_at("1 4 500000 slack")
+            user.settles_at("1 4 500000 slack")
             leave()
-            settles_at("1 10 200000 fallback")
+            user.settles_at("1 10 200000 fallback")
             come_back()
+
+
+def test_a_broker_that_returns_without_the_daemon_raises_no_rate(user, mosquitto):
+    with mosquitto.config.open("a") as config:
+        config.write(f"persistence true\npersistence_location {user.folder}/\n")
+    mosquitto.stop()
+    mosquitto.start()
+    until(lambda: user.wire.client.publish("ready", qos=1).rc == 0)
+    user.status("online")
+    user.publish(1, 4)
+    with user.follow(*LOGIN, "--grace", "0.3s") as follower:
+        user.lines(1)
+        user.alive = False
+        mosquitto.stop()
+        user.settles_at("1 10 200000 fallback")
+        mosquitto.start()
+        until(lambda: follower.log.read_text().count('"connected"') == 2)
+        time.sleep(1)
+        assert user.lines(2) == ["1 4 500000 slack", "1 10 200000 fallback"]
+        user.alive = True
+        user.settles_at("1 4 500000 slack")
+
+
+# An hour passes, on all but the monotonic clock, once the file `resumed` exists.
+SUSPENDED = """
+import os, time
+read = time.clock_gettime
+time.clock_gettime = lambda clock: read(clock) + 3600 * (
+    clock != time.CLOCK_MONOTONIC and os.path.exists("resumed")
+)
+from headend.cli.main import main
+main()
+"""
+
+
+def test_what_waited_in_the_socket_during_a_suspend_proves_nothing(user, tmp_path):
+    command = [sys.executable, "-c", SUSPENDED, "follow", "x", "--broker", user.url]
+    with Process([*command, "--", "sh", "-c", SCRIPT], tmp_path / "follow.log") as follower:
+        follower.spawn(cwd=tmp_path)
+        user.lines(1)
+        follower.signal(signal.SIGSTOP)
+        user.alive = False
+        user.publish(2, 2)
+        user.wire.publish("headend/status", "online")
+        time.sleep(0.2)
+        (tmp_path / "resumed").touch()
+        follower.signal(signal.SIGCONT)
+        user.lines(2)
+        time.sleep(1)
+        assert user.lines(2) == ["1 4 500000 slack", "1 10 200000 fallback"]
+        user.alive = True
+        user.settles_at("2 2 1000000 slack")
 
 
 @pytest.mark.parametrize(

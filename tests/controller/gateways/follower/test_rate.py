@@ -1,21 +1,30 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from headend.controller.gateways.follower.rate import Follower, environment, read_update
 from headend.controller.mqtt.payloads import Update
 
+LIVE, RETAINED = False, True
 
-def update(seq, channels=4, epoch="a"):
-    return Update("x", epoch, seq, channels, 2e6 / channels, 3, "slack", 0.0, 2e5)
+
+def update(seq, channels=4, epoch="a", ts=0.0):
+    return Update("x", epoch, seq, channels, 2e6 / channels, 3, "slack", ts, 2e5)
+
+
+def connect(follower, retained, now, online=True):
+    follower.hear_status(online, RETAINED, now)
+    follower.hear_update(retained, RETAINED, now)
+    return follower
 
 
 def following(first):
-    follower = Follower(grace=60, now=0)
-    follower.hear_status(True, True, 0)
-    follower.hear_update(first, True, 0)
+    follower = connect(Follower(grace=60), first, 0)
+    follower.hear_status(True, LIVE, 0)
     return follower
 
 
@@ -35,31 +44,82 @@ def test_a_new_epoch_may_start_lower():
 
 def test_the_grace_runs_from_the_first_sign_of_absence():
     follower = following(update(1))
-    follower.hear_status(False, False, 5)
-    follower.lose_touch(30)
-    follower.hear_status(False, True, 40)
-    follower.hear_update(update(1), True, 40)
-    assert follower.wanted(64.9) == update(1)
-    fallen = follower.wanted(65)
+    follower.hear_status(False, LIVE, 1)
+    follower.disconnected(30)
+    connect(follower, update(1), 40, online=False)
+    assert follower.wanted(60.9) == update(1)
+    fallen = follower.wanted(61)
     assert (fallen.channels, fallen.rate_bps, fallen.reason) == (10, 2e5, "fallback")
-    follower.hear_status(True, False, 99)
+    follower.hear_status(True, LIVE, 99)
     assert follower.wanted(99) == update(1)
 
 
-def test_after_a_cut_the_old_rate_is_not_taken_up_before_the_new_one_comes():
+def test_silence_is_absence():
     follower = following(update(1))
-    follower.lose_touch(0)
-    follower.hear_status(True, True, 500)
+    assert follower.wanted(64.9) == update(1)
+    assert follower.wanted(65).reason == "fallback"
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 10), st.sampled_from("ab"))))
+def test_nothing_retained_raises_the_rate_or_extends_the_grace(retained):
+    follower = following(update(5))
+    for second, fields in enumerate(retained):
+        before = follower.wanted(second).rate_bps
+        follower.disconnected(second)
+        connect(follower, update(*fields, ts=second), second)
+        assert follower.wanted(second).rate_bps <= before
+    assert follower.wanted(65).rate_bps == 2e5
+
+
+def test_a_cut_that_was_missed_applies_at_once():
+    follower = following(update(1))
+    follower.disconnected(1)
+    assert connect(follower, update(2, 8), 2).wanted(2) == update(2, 8)
+
+
+def test_after_an_outage_the_old_rate_is_not_taken_up_before_the_new_one_comes():
+    follower = following(update(1))
+    follower.disconnected(0)
+    follower.hear_status(True, LIVE, 500)
     assert follower.wanted(500).reason == "fallback"
-    follower.hear_update(update(7, 8), True, 500)
+    follower.hear_update(update(7, 8), LIVE, 500)
     assert follower.wanted(500) == update(7, 8)
 
 
-def test_a_controller_that_left_before_we_came_gets_no_grace():
-    follower = Follower(grace=60, now=0)
-    follower.hear_status(False, True, 0)
-    follower.hear_update(update(1), True, 0)
-    assert follower.wanted(0).rate_bps == 2e5
+def test_at_the_start_it_waits_to_hear_the_daemon():
+    healthy, dead = (connect(Follower(grace=60), update(1), 0) for _ in range(2))
+    assert healthy.wanted(2) is dead.wanted(4.9) is None
+    healthy.hear_status(True, LIVE, 2)
+    assert healthy.wanted(2) == update(1)
+    assert dead.wanted(5).reason == "fallback"
+
+
+def test_a_daemon_that_left_before_the_start_gets_no_grace():
+    assert connect(Follower(grace=60), update(1), 0, online=False).wanted(0).rate_bps == 2e5
+
+
+def test_an_old_retained_update_after_a_brokers_restart_retunes_nobody():
+    follower = following(update(7, 8, ts=70))
+    follower.disconnected(1)
+    for stale in update(3, 4, ts=30), update(9, 9, "older", ts=9):
+        assert connect(follower, stale, 2).wanted(2) == update(7, 8, ts=70)
+    follower.hear_update(replace(update(7, 8, ts=70), users=5), LIVE, 3)
+    assert follower.wanted(3) == update(7, 8, ts=70)
+
+
+def test_an_update_decided_later_wins_although_its_seq_went_back():
+    follower = following(update(9, ts=90))
+    follower.hear_update(update(4, 8, ts=100), LIVE, 1)
+    assert follower.wanted(1) == update(4, 8, ts=100)
+
+
+@pytest.mark.parametrize("heard_as", [LIVE, RETAINED])
+def test_a_daemon_restored_from_a_backup_is_followed(heard_as):
+    follower = following(update(9, ts=90))
+    follower.disconnected(1)
+    follower.hear_update(update(3, 8, ts=30), heard_as, 2)
+    follower.hear_status(True, LIVE, 3)
+    assert follower.wanted(3) == update(3, 8, ts=30)
 
 
 def test_a_user_at_the_minimum_is_not_retuned_to_it():
