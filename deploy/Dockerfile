@@ -1,9 +1,16 @@
 # From the project's root: docker build -f deploy/Dockerfile -t headend:0.1.0 .
-FROM python:3.11-slim-bookworm AS build
+# That image has a light install. For every command, add --build-arg INSTALL=whole.
+ARG INSTALL=light
+
+FROM python:3.11-slim-bookworm AS light
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/headend \
- && /opt/headend/bin/pip install --no-cache-dir -c requirements.lock .
+RUN python deploy/install-light /opt/headend
+
+FROM light AS whole
+RUN /opt/headend/bin/pip install -c requirements.lock .
+
+FROM ${INSTALL} AS build
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin headend \

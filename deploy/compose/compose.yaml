@@ -33,6 +33,7 @@ services:
 
   users:
     <<: *headend
+    build: {context: ../.., dockerfile: deploy/Dockerfile, args: {INSTALL: whole}}
     command: [users, /etc/headend/headend.yaml, --link, node-1, --load, "18:84",
               --peaks-per-day, "4", --duration, 24h, --snapshot]
     depends_on: {daemon: {condition: service_healthy}}

@@ -55,6 +55,12 @@ def main() -> None:
     except InputError as error:
         print(f"error: {error.respelled(as_flag)}", file=sys.stderr)
         sys.exit(2)
+    except ModuleNotFoundError as error:
+        cure = f"Run `{sys.executable} -m pip install .` in a clone of headend"
+        print(
+            f"error: This needs {error.name}, which a light install lacks. {cure}.", file=sys.stderr
+        )
+        sys.exit(2)
 
 
 def _interrupt(*_: object) -> None:

@@ -35,6 +35,7 @@ def mounted(service):
 def test_compose_mounts_files_that_exist_and_opens_only_loopback(services, tmp_path):
     assert services.keys() == {"broker", "daemon", "users", "prometheus", "grafana"}
     assert "ports" not in services["broker"]
+    assert services["users"]["build"]["args"] == {"INSTALL": "whole"}
     for service in services.values():
         assert all(file.is_file() for file in mounted(service).values())
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
