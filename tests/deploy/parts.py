@@ -7,6 +7,7 @@ from tests.rig import EXAMPLES, Process, program
 
 ROOT = EXAMPLES.parent
 DEPLOY = ROOT / "deploy"
+HUB_ADDRESS = "192.0.2.1"
 
 
 def run(name, *words, ok=True, **options):

@@ -1,79 +1,13 @@
-"""The daemon, a follower and the hooks against deploy/mosquitto and deploy/headend.yaml."""
+"""The daemon and a follower against deploy/mosquitto and deploy/headend.yaml."""
 
 import json
 import os
 import re
 import shutil
 import socket
-from contextlib import ExitStack
 
-import pytest
-import trustme
-import yaml
-
-from tests.deploy.parts import DEPLOY, ROOT, localized, run, snapshot, started
-from tests.rig import EXAMPLES, Daemon, Mosquitto, Wire, until
-
-ACCOUNTS = "headend", "feed", "operator", "cm-42"
-
-
-class Site:
-    """The shipped files, with a scratch folder for /etc and /var, and a loopback port."""
-
-    def __init__(self, folder, stack):
-        self.folder, self.stack, self.ca = folder, stack, folder / "ca.crt"
-        authority = trustme.CA()
-        authority.cert_pem.write_to_path(self.ca)
-        certificate = authority.issue_cert("127.0.0.1")
-        (folder / "certs").mkdir()
-        certificate.cert_chain_pems[0].write_to_path(folder / "certs" / "broker.crt")
-        certificate.private_key_pem.write_to_path(folder / "certs" / "broker.key")
-        (folder / "passwords").write_text("".join(f"{name}:{name}!\n" for name in ACCOUNTS))
-        run("mosquitto_passwd", "-U", folder / "passwords")
-        (folder / "broker-password").write_text("headend!\n")
-        shutil.copy(DEPLOY / "mosquitto" / "acl", folder)
-        shutil.copy(EXAMPLES / "hfc.npz", folder)
-
-        self.broker = broker = stack.enter_context(Mosquitto(folder))
-        self.url = f"mqtts://127.0.0.1:{broker.port}"
-        places = {"/etc/mosquitto": folder, "/var/lib/mosquitto": folder}
-        places["listener 8883"] = f"user root\nlistener {broker.port} 127.0.0.1"
-        text = (DEPLOY / "mosquitto" / "mosquitto.conf").read_text()
-        broker.config.write_text(localized(text, places))
-        broker.start()
-
-        self.daemon = daemon = stack.enter_context(Daemon(folder, self.url, {}))
-        places = {"mqtts://localhost:8883": self.url, "9464": daemon.port, "/var/lib/": ""}
-        settings = yaml.safe_load(localized((DEPLOY / "headend.yaml").read_text(), places))
-        settings["links"]["node-*"]["presence"] = True
-        daemon.configure(**settings)
-        daemon.start()
-
-    def login(self, name, will=None):
-        def prepare(client):
-            client.username_pw_set(name, f"{name}!")
-            client.tls_set(self.ca)
-            if will:
-                client.will_set(*will, qos=1, retain=True)
-
-        return self.stack.enter_context(Wire(self.broker.port, prepare=prepare))
-
-    def publish(self, *words, ok=True):
-        return run("mosquitto_pub", "-h", "127.0.0.1", "-p", self.broker.port, *words, ok=ok)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """It starts in shadow mode, as shipped, and goes live as an operator's would."""
-    with ExitStack() as stack:
-        site = Site(tmp_path_factory.mktemp("site"), stack)
-        operator, user = site.login("operator"), site.login("cm-42")
-        site.login("feed").send("node-1", snapshot(20))
-        until(lambda: operator.on("shadow/links/node-1/channels"))
-        assert not user.heard
-        site.daemon.reload(shadow=False)
-        until(lambda: user.on("status") and site.daemon.ready())
-        yield site
+from tests.deploy.parts import DEPLOY, localized, snapshot, started
+from tests.rig import until
 
 
 def test_each_account_can_do_its_job(site, headend, tmp_path):
@@ -97,18 +31,18 @@ def test_each_account_can_do_its_job(site, headend, tmp_path):
         until(lambda: operator.channels("node-1") < 60)
 
 
-def test_the_hook_in_the_docs_feeds_a_link(site, tmp_path):
-    page = (ROOT / "docs" / "deploying.md").read_text()
-    hook = re.search(r"```shell\n(.*?)```", page, re.S)[1].replace("node-1", "node-4")
-    options = re.search(r"```text\n(-h .*?)```", page, re.S)[1]
-    here = {"broker.example.net": "127.0.0.1", "8883": site.broker.port, "PASSWORD": "feed!"}
-    (tmp_path / "mosquitto_pub").write_text(
-        localized(options, here | {"/etc/headend": site.folder})
-    )
-    for action, users in (("add", 1), ("old", 1), ("tftp", 1), ("del", 0)):
-        env = os.environ | {"XDG_CONFIG_HOME": str(tmp_path)}
-        run("sh", "-c", hook, "hook", action, "02:00:00:00:00:01", "192.0.2.7", env=env)
-        until(lambda users=users: site.daemon.metric("users", link="node-4") == users)
+def test_the_followers_unit_needs_no_file_but_its_credentials(site, tmp_path):
+    unit = (DEPLOY / "systemd" / "headend-follow.service").read_text().replace("\\\n", "")
+    (site.folder / "follow-password").write_text("cm-42!")
+    for name, source in re.findall(r"^LoadCredential=(.*):/etc/headend/(.*)", unit, re.M):
+        shutil.copy(site.folder / source, tmp_path / name)
+    here = {"mqtts://broker.example.net": site.url, "${CREDENTIALS_DIRECTORY}": tmp_path}
+    command = localized(re.search("^ExecStart=(.*)", unit, re.M)[1], here)
+    assert "/etc/" not in command
+    command = localized(command, {"/opt/headend/shape": "true"})
+    site.login("feed").send("node-1", snapshot(1))
+    with started(tmp_path, *command.split()[1:]) as follower:
+        until(lambda: '"applied"' in follower.log.read_text())
 
 
 def test_an_end_user_can_only_say_that_it_is_there(site):

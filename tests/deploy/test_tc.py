@@ -1,33 +1,13 @@
 """Real traffic obeys the daemon: events in, `headend follow`, deploy/tc/shape, and one TCP flow."""
 
 import os
-import subprocess
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.deploy.parts import DEPLOY, run, snapshot, started
+from tests.deploy.parts import DEPLOY, HUB_ADDRESS, run, snapshot, started
 from tests.rig import Daemon, Process, example_link, program, until
-
-HUB_ADDRESS = "192.0.2.1"
-
-
-@pytest.fixture
-def namespaces():
-    """A user's and a hub's, joined to each other and to nothing else."""
-    user, hub = (f"headend-{side}-{os.getpid()}" for side in ("user", "hub"))
-    with ExitStack() as stack:
-        for name in (user, hub):
-            if subprocess.run([program("ip"), "netns", "add", name]).returncode:
-                pytest.skip("making a network namespace needs root")
-            stack.callback(run, "ip", "netns", "delete", name)
-        run("ip", "-n", user, "link", "add", "cable", "type", "veth", "peer", "cable", "netns", hub)
-        for name, address in ((user, "192.0.2.2"), (hub, HUB_ADDRESS)):
-            run("ip", "-n", name, "address", "add", f"{address}/24", "dev", "cable")
-            run("ip", "-n", name, "link", "set", "cable", "up")
-        yield [[program("ip"), "netns", "exec", name] for name in (user, hub)]
 
 
 def received_rate(process):
@@ -76,3 +56,24 @@ def test_the_measured_rate_follows_the_published_one(namespaces, tmp_path, mosqu
             pytest.fail("the measured rate is more than 10% from the published one")
 
         assert obeys(1) > obeys(10) < obeys(6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mtu", [1500, 9000, 65535])
+def test_tcp_flows_at_any_mtu(mtu, namespaces, tmp_path):
+    at_user, at_hub = namespaces
+    for side in namespaces:
+        run(*side, "ip", "link", "set", "cable", "mtu", mtu)
+    run(
+        *at_user, DEPLOY / "tc" / "shape", "cable", env=os.environ | {"HEADEND_RATE_BPS": "5000000"}
+    )
+    iperf = [program("iperf3"), "--forceflush"]
+    send = ["-c", HUB_ADDRESS, "-t", 30, "--congestion", "reno"]
+    with (
+        Process([*at_hub, *iperf, "-s", "-1", "-B", HUB_ADDRESS], tmp_path / "sink.log") as sink,
+        Process([*at_user, *iperf, *send], tmp_path / "flow.log") as flow,
+    ):
+        sink.spawn()
+        until(lambda: "listening" in sink.log.read_text())
+        flow.spawn()
+        until(lambda: abs(received_rate(sink) / 5e6 - 1) < 0.1, timeout=8)
