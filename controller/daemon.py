@@ -1,173 +1,265 @@
-"""The loop: drain a batch, decide, commit, publish, acknowledge.
+"""The loop: receive a batch, step the engine, commit, publish, acknowledge.
 
 Nothing is published or acknowledged before it is on disk, so a crash at any point repeats work but
 never loses an event, mints a token or reuses a `seq`.
 """
 
 import time
+from dataclasses import dataclass
 from zlib import crc32
 
 import structlog
 
 from headend.controller.clock import Clock
 from headend.controller.config.profiles import Profiles
-from headend.controller.core.engine import Hub
-from headend.controller.core.records import Receipt, new_id
+from headend.controller.core.engine import Engine
+from headend.controller.core.inputs import (
+    BacklogStarts,
+    ConfigurationChanged,
+    Input,
+    LinkEvents,
+    MessagesLost,
+    Outage,
+    SavingFails,
+    SavingWorks,
+    StateLost,
+)
+from headend.controller.core.outputs import Output, Update
+from headend.controller.core.records import new_id
 from headend.controller.logs import Complaints
-from headend.controller.mqtt import client as mqtt
-from headend.controller.mqtt.monitor import Watch
-from headend.controller.mqtt.payloads import Update, encode
-from headend.controller.mqtt.probe import Prober
-from headend.controller.mqtt.survey import survey
-from headend.controller.mqtt.translator import Feed
-from headend.controller.store.journal import Store
+from headend.controller.mqtt import client
+from headend.controller.mqtt.payloads import Message, encode, read
+from headend.controller.mqtt.probe import PATIENCE, PERIOD, LossDetector, Probe
+from headend.controller.mqtt.publisher import Publisher
+from headend.controller.mqtt.receiver import ACK_DELAY, DRAINING, Receiver
+from headend.controller.mqtt.survey import BrokerTraits, Retained, identify, survey
+from headend.controller.mqtt.topics import Topics
+from headend.controller.mqtt.translator import Translator
+from headend.controller.store.format import Commit
+from headend.controller.store.journal import Store, idle_store_id
 
+GOODBYE = 2.0
 _SAVE_CLOCK = 10.0
 """An idle daemon saves its clock this often, so a crash forfeits at most this much refilling."""
 _RETRY_DISK = 2.0
-_GOODBYE = 2.0
+_STALL = 3 * PERIOD
 
 log = structlog.get_logger()
 
 
+@dataclass
+class Connection:
+    session: client.Session
+    receiver: Receiver
+    publisher: Publisher
+    opened_at: float
+
+
 class Daemon:
     def __init__(self, profiles: Profiles) -> None:
-        self.config = profiles.config
-        self.store = Store(self.config.state_dir, self.config.topics.shadow)
-        saved, self._intact = self.store.load()
-        self._saved_seqs = saved.seqs()
-        self.hub = Hub(saved, profiles, time.time())
-        self.feed = Feed(self.hub, saved.receipts, Complaints())
-        self.clock = Clock(saved.header.clock)
-        self.prober = Prober(new_id(), time.time())
-        self.watch: Watch | None = None
-        """Present while connected."""
-        self._surveyed = self.stopping = self._resubscribe = False
-        self._unacknowledged: list[int] = []
-        self._committed_at = 0.0
+        self.profiles, self._topics = profiles, profiles.config.topics
+        self.store = Store(profiles.config.state_dir, self._topics.shadow)
+        try:
+            saved, self._intact = self.store.load()
+        except BaseException:
+            self.store.close()
+            raise
+        self._loaded: tuple[float, dict[str, int]] | None = saved.metadata.clock, saved.seqs()
+        """The state's clock and `seq`s, until they have been compared with the broker's."""
+        self.engine = Engine(profiles, saved)
+        self.translator = Translator(profiles, Complaints())
+        self.clock = Clock(saved.metadata.clock)
+        self._saved_cursor = read(self.store.cursor, Probe)
+        self.detector = LossDetector(
+            new_id(), time.time(), saved.metadata.store, self._saved_cursor
+        )
+        self.detector.saved_clock = saved.metadata.clock
+        self.connection: Connection | None = None
+        self._traits = BrokerTraits()
+        self._inputs: list[Input] = []
+        """For the next step."""
+        self._stopping = False
+        self._reported: str | None = None
+        self._wake_at = self._committed_at = self._stepped_at = self._report_at = 0.0
 
     def not_ready(self) -> str | None:
         """Why the daemon can't do its work now, if it can't."""
         if self.store.failing:
             return "state cannot be saved"
-        return self.watch.trouble() if self.watch else "not connected to the broker"
+        if trouble := self._traits.trouble([self._topics.prefix, *self.profiles.named]):
+            return trouble
+        if not self.connection:
+            return "not connected to the broker"
+        return self.connection.receiver.trouble() or self.connection.publisher.trouble()
 
     def reload(self, profiles: Profiles) -> None:
-        self.hub.reload(profiles, self.clock.now(), time.time())
-        self._resubscribe = True
-        self._interrupt()
+        self.profiles = self.translator.profiles = profiles
+        self._inputs.append(ConfigurationChanged(profiles))
+        if self.connection:
+            self.connection.receiver.reconfigure(profiles)
+            self.connection.session.interrupt()
 
-    def stop(self) -> None:
-        self.stopping = True
-        self._interrupt()
+    def stop(self, release: bool = False) -> None:
+        """Make `run` return, if it is connected. With `release`, links are left at k_max."""
+        self._stopping = True
+        self._inputs += [MessagesLost()] * release
+        if self.connection:
+            self.connection.session.interrupt()
 
-    async def serve(self) -> None:
-        """One connection's work. Returns once told to stop, or raises `mqtt.Disconnected`."""
-        if self.stopping:
-            return
-        await self._look_around()
-        topics, hub = self.config.topics, self.hub
-        session_id = f"headend{hub.header.store}{crc32(topics.out.encode()) & 0xFFFF:04x}"
-        async with mqtt.connect(
-            self.config.broker, session_id, (topics.status, b"offline")
-        ) as session:
-            log.info("connected", broker=self.config.broker.url, session_resumed=session.resumed)
-            self._unacknowledged, self._resubscribe = [], True
-            self.clock.run_from(hub.header.clock)
-            if not session.resumed:
-                hub.lose_track(hub.header.clock)
-            # Saved before subscribing, or a crash now would find a session and trust it.
-            self._decide_and_commit([], hurried=True)
-            self.watch = watch = Watch(session, self.prober, hub, self.clock)
-            try:
-                while not self.stopping:
-                    if self._resubscribe:
-                        self._resubscribe = False
-                        watch.subscribe()
-                    await self._step(session, watch)
-                self._committed_at = 0.0
-                await self._step(session, watch)
-                await session.publish(topics.status, b"offline", retain=True)
-                await session.flush(_GOODBYE)
-            finally:
-                self.watch = None
-                self.clock.stop_at(hub.header.clock)
+    async def run(self) -> None:
+        await client.persist(self.profiles.config.broker, self._serve)
 
-    async def _step(self, session: mqtt.Session, watch: Watch) -> None:
-        wait = 0.0 if self.stopping else watch.patience()
-        if not (self.prober.draining or self.store.failing):
-            wait = min(wait, self.hub.next_wake - self.clock.now())
-        batch = await session.receive(wait)
-        self._unacknowledged += [message.id for message in batch if message.id]
-        news, live = watch.sift(batch)
-
-        receipts = self.feed.apply(news, self.clock.now(), time.time(), live)
-        self._decide_and_commit(receipts, self.prober.draining or self.store.failing)
-
-        updates, answers, self.feed.answers = self.hub.take_updates(), self.feed.answers, []
-        topics = self.config.topics
-        for update in watch.with_reminders(updates):
-            await session.publish(topics.channels(update.link), encode(update), retain=True)
-        for topic, payload in answers:
-            await session.publish(topic, payload)
-        await watch.tick()
-
-        # While the disk fails, events stay the broker's to keep.
-        if not self.store.failing:
-            session.acknowledge(self._unacknowledged)
-            self._unacknowledged.clear()
-        session.send()
-        for update in updates:
-            _log_update(update)
-
-    def _decide_and_commit(self, receipts: list[Receipt], hurried: bool) -> None:
-        hub, store, now = self.hub, self.store, self.clock.now()
-        hub.decide(now, time.time(), hurried)
-        since = time.monotonic() - self._committed_at
-        due = (
-            since > _RETRY_DISK if store.failing else receipts or hub.unsaved or since > _SAVE_CLOCK
+    async def _serve(self) -> None:
+        """One connection's work. Returns once told to stop, or raises `client.Disconnected`."""
+        await self._prepare()
+        broker, metadata = self.profiles.config.broker, self.engine.metadata
+        session_id, will = (
+            _session_id(metadata.store, self._topics),
+            (self._topics.status, b"offline"),
         )
-        if due:
-            was_failing, self._committed_at = store.failing, time.monotonic()
-            if not store.commit(hub, receipts, self.feed.receipts) and not was_failing:
-                hub.recover(now, time.time())
+        async with client.connect(broker, session_id, will, persistent=True) as session:
+            log.info("connected", broker=broker.url, session_resumed=session.resumed)
+            receiver = Receiver(session, self.detector, self.profiles, self._traits)
+            publisher = Publisher(session, self._topics, self.engine, self._traits)
+            self.clock.run_from(metadata.clock)
+            self._stepped_at, self._committed_at = time.monotonic(), 0.0
+            self.connection = connection = Connection(
+                session, receiver, publisher, self._stepped_at
+            )
+            try:
+                await self._begin(connection)
+                while not self._stopping:
+                    await self._step(connection, await session.receive(self._idle_time(connection)))
+                self._committed_at = 0.0
+                await self._step(connection, [])
+                await receiver.acknowledge(0.0, last=True)
+                await publisher.say_goodbye(GOODBYE)
+            finally:
+                self.connection = None
+                self.clock.stop_at(metadata.clock)
 
-    async def _look_around(self) -> None:
-        """Knock; and the first time, hold the state against what users were last told.
+    async def _begin(self, connection: Connection) -> None:
+        session, receiver = connection.session, connection.receiver
+        # Saved before subscribing, or a crash now would find a session and trust it.
+        self._inputs += [Outage(), BacklogStarts(), *[MessagesLost()] * (not session.resumed)]
+        output = self._step_engine(connection, [])
+        await connection.publisher.publish(output.updates, ())
+        _log_updates(output.updates)
+        self._inputs += await receiver.subscribe_if_due()
+        messages, repeats = await receiver.receive_resent(
+            self.store.receipts if session.resumed else ()
+        )
+        self.translator.connected(repeats)
+        await self._step(connection, messages)
 
-        This connection has no session and no will, so it disturbs no daemon that is running.
-        """
-        async with mqtt.connect(self.config.broker) as session:
-            if self._surveyed:
-                await session.publish(self.config.topics.probe, encode(self.prober.knock()))
+    async def _step(self, connection: Connection, batch: list[Message]) -> None:
+        receiver, publisher, detector = connection.receiver, connection.publisher, self.detector
+        if time.monotonic() - self._stepped_at > _STALL:
+            self.clock.run_from(self.engine.metadata.clock)
+            self._inputs += receiver.resume_after_stall()
+        output = self._step_engine(connection, receiver.annotate(publisher.take_echoes(batch)))
+        await publisher.publish(output.updates, output.answers)
+        self._inputs += await receiver.subscribe_if_due()
+        await receiver.acknowledge(self._ack_delay)
+        now = self._stepped_at = time.monotonic()
+        await publisher.tick(detector.hears_itself(now) and not detector.draining)
+        connection.session.send()
+        _log_updates(output.updates)
+        if now >= self._report_at and now - connection.opened_at > PATIENCE:
+            self._report_readiness(publisher, now)
+
+    def _step_engine(self, connection: Connection, items: list[Message | Input]) -> Output:
+        """Returns only what is safe to publish."""
+        engine, translator, store = self.engine, self.translator, self.store
+        inputs, self._inputs = self._inputs + translator.translate(items), []
+        output = engine.step(inputs, self.clock.now(), time.time())
+        output.answers = translator.conclude(output)
+        if translator.split_topic:
+            self._traits.note_unusable(translator.split_topic)
+            translator.split_topic = None
+        was_failing, idle = store.failing, time.monotonic() - self._committed_at
+        changed = bool(output.records) or translator.has_news
+        if idle > _RETRY_DISK if was_failing else changed or idle > _SAVE_CLOCK:
+            self._commit(output)
+        if store.failing and not was_failing:
+            output.updates = engine.step([SavingFails()], self.clock.now(), time.time()).updates
+            connection.receiver.read_presence_again()
+        elif was_failing and not store.failing:
+            self._inputs.append(SavingWorks())
+        self._wake_at = output.wake_at
+        return output
+
+    def _commit(self, output: Output) -> None:
+        cursor, metadata = self.detector.cursor, self.engine.metadata
+        moved = b"" if cursor is self._saved_cursor else encode(cursor)
+        commit = Commit(metadata, output.records, self.translator.take_receipts(), moved)
+        if self.store.commit(commit, self.engine.whole_records):
+            self.detector.saved_clock = metadata.clock
+        self._saved_cursor, self._committed_at = cursor, time.monotonic()
+
+    @property
+    def _ack_delay(self) -> float:
+        """While the disk fails, events stay the broker's to keep, unless that holds up others."""
+        return _RETRY_DISK if self.store.failing else ACK_DELAY
+
+    def _idle_time(self, connection: Connection) -> float:
+        if self._inputs:
+            return 0.0
+        due = min(connection.receiver.due(self._ack_delay), connection.publisher.due)
+        return min(due - time.monotonic(), self._wake_at - self.clock.now())
+
+    def _report_readiness(self, publisher: Publisher, now: float) -> None:
+        self._report_at, trouble = now + PERIOD, self.not_ready()
+        if trouble in (DRAINING, self._reported):
+            return
+        if trouble:
+            log.error("not ready", cause=trouble)
+        else:
+            log.info("ready again")
+            publisher.republish()
+        self._reported = trouble
+
+    async def _prepare(self) -> None:
+        """Send a knock. The first time, also compare the state with what the broker retains."""
+        config = self.profiles.config
+        self._traits = await identify(config)
+        async with client.connect(config.broker) as session:
+            if self._loaded is None:
+                await session.publish(self._topics.probe, encode(self.detector.knock()))
                 await session.flush()
                 return
-            found, hub = await survey(session, self.config, self.prober.knock()), self.hub
-        now, ts = self.clock.now(), time.time()
-        stale = self._intact and found.contradicts(hub.header, self._saved_seqs)
-        if stale or not self._intact or (found.used and not self.store.has_rows):
+            retained = await survey(session, config, self.detector.knock())
+        # The other mode's session would go on queueing the whole feed.
+        other = Topics(self._topics.prefix, not self._topics.shadow)
+        if store := idle_store_id(config.state_dir, other.shadow):
+            async with client.connect(config.broker, _session_id(store, other)):
+                pass
+        self._inputs += self._reconcile(retained, *self._loaded)
+        self._loaded = None
+
+    def _reconcile(self, retained: Retained, clock: float, seqs: dict[str, int]) -> list[Input]:
+        inputs: list[Input] = []
+        stale = self.store.has_rows and retained.contradicts(self.engine.metadata, clock, seqs)
+        if stale or not self._intact or (retained.used and not self.store.has_rows):
             log.warning("state is lost or out of date; starting a new epoch at k_max")
-            hub.recover(now, ts)
-        if stale:
-            hub.forget_users()
-        if self.store.was_shadowed:
-            hub.lose_track(now)
-        for name in found.published.keys() - self._saved_seqs:
-            if link := hub.touch(name, now, ts):
-                link.recover(now, ts)
-        self._surveyed = True
-
-    def _interrupt(self) -> None:
-        if self.watch:
-            self.watch.session.interrupt()
+            inputs.append(StateLost(forget_users=stale and self._intact))
+        if self.store.lock.was_shadowed:
+            inputs.append(MessagesLost())
+        unknown = (name for name in retained.published.keys() - seqs if self.profiles.get(name))
+        return inputs + [LinkEvents(name, ()) for name in unknown]
 
 
-def _log_update(update: Update) -> None:
-    log.info(
-        "update",
-        link=update.link,
-        seq=update.seq,
-        channels=update.channels,
-        users=update.users,
-        reason=update.reason,
-    )
+def _session_id(store: str, topics: Topics) -> str:
+    return f"headend{store}{crc32(topics.out.encode()) & 0xFFFF:04x}"
+
+
+def _log_updates(updates: list[Update]) -> None:
+    for update in updates:
+        log.info(
+            "update",
+            link=update.link,
+            seq=update.seq,
+            channels=update.channels,
+            users=update.users,
+            reason=update.reason,
+        )

@@ -20,7 +20,7 @@ QUEUED_BYTES = 256 << 10
 """One batch. With this much waiting the daemon stops reading, and the rest waits at the broker."""
 
 RECEIPTS = 20_000
-"""Messages remembered in case they are resent."""
+"""Messages remembered in case they come again."""
 
 PIN_SECONDS = 366 * 86400
 

@@ -4,12 +4,11 @@ The public API is the list below; docs/api.md describes it. Each name is importe
 that `import headend` loads no numerical or network library.
 """
 
-import ast
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from headend.api.controller import Controller as Controller
     from headend.api.planning import plan as plan
     from headend.api.simulation import Simulation as Simulation
     from headend.api.simulation import simulate as simulate
@@ -18,26 +17,50 @@ if TYPE_CHECKING:
     from headend.api.traffic import read_log as read_log
     from headend.api.training import TrainedPolicy as TrainedPolicy
     from headend.api.training import train as train
+    from headend.controller.core.inputs import Arrival as Arrival
+    from headend.controller.core.inputs import BacklogEnds as BacklogEnds
+    from headend.controller.core.inputs import BacklogStarts as BacklogStarts
+    from headend.controller.core.inputs import Departure as Departure
+    from headend.controller.core.inputs import Heartbeat as Heartbeat
+    from headend.controller.core.inputs import LinkEvents as LinkEvents
+    from headend.controller.core.inputs import MessagesLost as MessagesLost
+    from headend.controller.core.inputs import Pin as Pin
+    from headend.controller.core.inputs import Snapshot as Snapshot
+    from headend.controller.core.outputs import Answer as Answer
+    from headend.controller.core.outputs import Output as Output
+    from headend.controller.core.outputs import Update as Update
+    from headend.controller.service import serve as serve
     from headend.errors import InputError as InputError
     from headend.policies.learning.settings import LearnerSettings as LearnerSettings
     from headend.policies.policy import Policy as Policy
     from headend.simulator.planning.budgets import Plan as Plan
     from headend.version import __version__ as __version__
 else:
-    # Read from the imports above, so that type checkers and the interpreter share one list.
-    _MODULES = {
-        alias.asname: node.module
-        for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-        if alias.asname
+    _NAMES = {
+        "api.controller": "Controller",
+        "api.planning": "plan",
+        "api.simulation": "Simulation simulate",
+        "api.traffic": "Load Log read_log",
+        "api.training": "TrainedPolicy train",
+        "controller.core.inputs": (
+            "Arrival BacklogEnds BacklogStarts Departure Heartbeat "
+            "LinkEvents MessagesLost Pin Snapshot"
+        ),
+        "controller.core.outputs": "Answer Output Update",
+        "controller.service": "serve",
+        "errors": "InputError",
+        "policies.learning.settings": "LearnerSettings",
+        "policies.policy": "Policy",
+        "simulator.planning.budgets": "Plan",
+        "version": "__version__",
     }
+    _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'headend' has no attribute {name!r}")
-        return getattr(import_module(_MODULES[name]), name)
+        return getattr(import_module(f"headend.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

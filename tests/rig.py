@@ -79,12 +79,15 @@ class Process:
 
 
 class Mosquitto(Process):
-    def __init__(self, folder, *lines):
+    """With `stock`, its limits are the program's own: 20 messages in flight, and 1,000 queued."""
+
+    def __init__(self, folder, *lines, stock=False):
         self.port, self.config = free_port(), folder / "mosquitto.conf"
         self.url = f"mqtt://127.0.0.1:{self.port}"
         # As root it would change to a user who can't read the folder.
-        usual = ["user root", "allow_anonymous true", "set_tcp_nodelay true"]
-        usual += ["max_inflight_messages 1000", "max_queued_messages 1000000"]
+        usual = ["user root", "allow_anonymous true"]
+        tuned = "set_tcp_nodelay true", "max_inflight_messages 1000", "max_queued_messages 1000000"
+        usual += [] if stock else tuned
         own = {line.split()[0] for line in lines}
         usual = [line for line in usual if line.split()[0] not in own]
         self.config.write_text("\n".join([f"listener {self.port} 127.0.0.1", *usual, *lines, ""]))
@@ -178,6 +181,13 @@ class Wire:
 
     def send(self, link, payload, retain=False):
         self.publish(f"{self.prefix}/links/{link}/events", payload, retain)
+
+    def flood(self, topic_payloads, retain=False, qos=1):
+        """Publish without waiting for each confirmation, and then wait for the last."""
+        for topic, payload in topic_payloads:
+            body = payload if isinstance(payload, str) else json.dumps(payload)
+            sent = self.client.publish(f"{self.prefix}/{topic}", body, qos, retain)
+        sent.wait_for_publish(60)
 
     def on(self, topic):
         """The payloads heard on a topic under the prefix."""

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = "headend", "policies", "simulator"
+FOLDERS = "headend", "controller", "policies", "simulator"
 
 
 def test_no_two_classes_share_a_name():

@@ -25,6 +25,8 @@ class Broker:
     ca_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
+    queue_limit: int | None = None
+    """How many messages it keeps for the daemon before it drops any."""
 
     def __post_init__(self) -> None:
         if self.password_file and self.password_env:

@@ -1,39 +1,27 @@
 """Joins each entry of the configuration to its policy file. The daemon and `check` share this."""
 
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 
 from headend.controller.config.settings import Config, ConfigSource, Entry, read
-from headend.controller.mqtt.topics import PresenceTopic
+from headend.controller.core.profile import Profile
+from headend.controller.mqtt.topics import PresenceTopic, is_level
 from headend.errors import InputError
 from headend.policies import policy_file
 from headend.policies.decision import Rules
 from headend.policies.policy import Policy
 
-WARMUP_STAYS = 10
-EXPIRY_STAYS = 50
 
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Profile:
-    """All that the links of one entry run by, with `time_scale` applied."""
-
-    entry: Entry
-    policy: Policy
-    rules: Rules
-    warmup: float
-    expire_after: float
-
-    @staticmethod
-    def of(entry: Entry, policy: Policy, time_scale: float = 1.0) -> "Profile":
-        stay = policy.header.holding
-        warmup = WARMUP_STAYS * stay if entry.warmup is None else entry.warmup
-        expiry = EXPIRY_STAYS * stay if entry.expire_after is None else entry.expire_after
-        rules = Rules.of(policy, time_scale)
-        # A memoryview yields Python's own numbers, which are quicker than numpy's and don't wrap.
-        rules = rules._replace(bank=rules.bank.data, thresholds=rules.thresholds.data)  # type: ignore[arg-type]
-        return Profile(entry, policy, rules, warmup / time_scale, expiry / time_scale)
+def make_profile(entry: Entry, policy: Policy, time_scale: float = 1.0) -> Profile:
+    rules = Rules.of(policy, time_scale)
+    # A memoryview yields Python's own numbers, which are quicker than numpy's and don't wrap.
+    rules = rules._replace(bank=rules.bank.data, thresholds=rules.thresholds.data)  # type: ignore[arg-type]
+    warmup, expire_after = (
+        None if seconds is None else seconds / time_scale
+        for seconds in (entry.warmup, entry.expire_after)
+    )
+    presence = "/".join(entry.presence.levels) if entry.presence else None
+    return Profile(entry.terms, policy, rules, warmup, expire_after, presence)
 
 
 class Profiles:
@@ -57,13 +45,13 @@ class Profiles:
             broker.tls_context()
         loaded = dict(config.policies)
         by_entry = {
-            entry.name: Profile.of(entry, load_policy(config, entry, loaded), config.time_scale)
+            entry.name: make_profile(entry, load_policy(config, entry, loaded), config.time_scale)
             for entry in config.entries
         }
         return Profiles(config, by_entry)
 
     def get(self, link: str) -> Profile | None:
-        entry = self.config.entry_for(link)
+        entry = self.config.entry_for(link) if is_level(link) else None
         return self.by_entry.get(entry.name) if entry else None
 
 

@@ -29,13 +29,13 @@ _LINK_KEYS = (
 )
 _BROKER_KEYS = (
     *("url", "embedded", "username", "password_file", "password_env"),
-    *("ca_file", "cert_file", "key_file"),
+    *("ca_file", "cert_file", "key_file", "queue_limit"),
 )
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One entry of `links`, before `time_scale`. A duration of None takes its default."""
+    """One entry of `links`, before `time_scale`. A duration of None is `auto`."""
 
     name: str
     terms: Terms
@@ -149,7 +149,10 @@ def _broker(top: Section, beside: Callable[[str], Path]) -> Broker:
             section.get("username", str, None),
             section.get("password_file", beside, None),
             section.get("password_env", str, None),
-            *(section.get(key, beside, None) for key in ("ca_file", "cert_file", "key_file")),
+            section.get("ca_file", beside, None),
+            section.get("cert_file", beside, None),
+            section.get("key_file", beside, None),
+            section.get("queue_limit", _queue_limit, None),
         )
     except ValueError as error:
         raise section.error(str(error)) from None
@@ -173,7 +176,7 @@ def _entry(
         name,
         terms,
         link.need("policy", beside),
-        link.get("warmup", parse_duration, top.get("warmup", parse_duration, None)),
+        link.get("warmup", _warmup, top.get("warmup", _warmup, None)),
         link.get("expire_after", _expiry, top.get("expire_after", _expiry, None)),
         link.get("presence", lambda text: _presence(text, prefix), None),
     )
@@ -201,13 +204,25 @@ def _whole(text: str) -> int:
     return int(number)
 
 
+def _queue_limit(text: str) -> int:
+    if (limit := _whole(text)) < 50:
+        raise ValueError("give the broker's limit on a session's queue, and make it 50 or more")
+    return limit
+
+
 def _time_scale(text: str) -> float:
     if not 1e-3 <= (scale := parse_number(text)) <= 1e6:
         raise ValueError("give a number from 0.001 to 1000000")
     return scale
 
 
-def _expiry(text: str) -> float:
+def _warmup(text: str) -> float | None:
+    return None if text.lower() == "auto" else parse_duration(text)
+
+
+def _expiry(text: str) -> float | None:
+    if text.lower() == "auto":
+        return None
     seconds = math.inf if text.lower() == "never" else parse_duration(text)
     if not seconds:
         raise ValueError("zero would expire every user at once; give a duration, or `never`")

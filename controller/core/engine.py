@@ -1,55 +1,153 @@
-"""All the links of one prefix: which exist, which need a decision, and what to save and publish."""
+"""The engine: all the links of one controller, stepped by ordered inputs. No I/O and no clock."""
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from headend.controller import limits
-from headend.controller.config.profiles import Profiles
-from headend.controller.core.link import Link, State
-from headend.controller.core.records import Record, Saved, new_id
-from headend.controller.core.roster import Entries, Roster
-from headend.controller.mqtt.payloads import Update
+from headend.controller.core.inputs import (
+    Arrival,
+    BacklogEnds,
+    BacklogStarts,
+    ConfigurationChanged,
+    Input,
+    LinkEvents,
+    MessagesLost,
+    Outage,
+    SavingFails,
+    SavingWorks,
+    StateLost,
+)
+from headend.controller.core.link import Link
+from headend.controller.core.outputs import Answer, Output, Rejection, Update
+from headend.controller.core.profile import ProfileSource
+from headend.controller.core.records import LinkState, Record, SavedState, new_id
+from headend.controller.core.roster import Roster
 
-_REMIND_RELEASED = 600.0
+_REPUBLISH_RELEASED = 600.0
 
 
-class Hub:
-    """No I/O and no clock. `now` is on the header's clock; `ts` is the time of day."""
-
-    def __init__(self, saved: Saved, profiles: Profiles, ts: float) -> None:
-        self.header = saved.header
+class Engine:
+    def __init__(self, profiles: ProfileSource, saved: SavedState | None = None) -> None:
+        saved = saved or SavedState()
+        self.metadata, self.profiles = saved.metadata, profiles
         self.links: dict[str, Link] = {}
         self.retired = saved.retired
         """Links that no entry matches. Their `seq` and tokens are kept, in case they return."""
-        self.users = 0
+        self.users = self.events = 0
+        self._catching_up = self._saving_fails = self._started = False
+        self._presence_complete = True
         self._touched: dict[str, Link] = {}
-        self._put_off: set[str] = set()
-        self.unsaved: list[Record] = []
-        self._unpublished: dict[str, State] = {}
+        self._postponed: set[str] = set()
+        self._unpublished: dict[str, LinkState] = {}
         self._timers: list[tuple[float, str]] = []
-        now = self.header.clock
+        self._output, self._ts, self._outage_at = Output(), 0.0, -math.inf
+        self._unmatched: list[LinkState] = []
         for name, (state, roster) in saved.links.items():
             if profile := profiles.get(name):
-                self.links[name] = Link(state, roster, profile, now)
+                self.links[name] = Link(state, roster, profile, self.metadata.clock)
                 self.users += len(roster.present)
             else:
-                self._retire(state, now, ts)
-        self._serve(profiles, now, ts)
+                self._unmatched.append(state)
 
-    def touch(self, name: str, now: float, ts: float) -> Link | None:
-        """The link, marked for a decision, and made if it is new. None if there can't be one."""
-        link = self.links.get(name) or self._open(name, now, ts)
-        if link:
-            self._touched[name] = link
-        return link
+    def step(self, inputs: Iterable[Input], now: float, ts: float | None = None) -> Output:
+        """Apply the inputs in order, then decide once for each link that they touched or is due.
 
-    def touch_all(self) -> None:
-        self._touched.update(self.links)
+        `now` is in seconds, on any clock that starts at zero or later and never goes back. `ts` is
+        the time of day to put on updates.
+        """
+        now = self.metadata.clock = max(now, self.metadata.clock)
+        self._ts = now if ts is None else ts
+        if not self._started:
+            self._start(now)
+        for item in inputs:
+            if isinstance(item, LinkEvents):
+                self._apply_events(item, now)
+            else:
+                self._apply(item, now)
+        self._decide(now)
+        output, self._output = self._output, Output()
+        if self._unpublished:
+            output.updates = [self._update(state) for state in self._unpublished.values()]
+            self._unpublished.clear()
+        if self._timers and not self._rises_only:
+            output.wake_at = self._timers[0][0]
+        return output
 
-    def reload(self, profiles: Profiles, now: float, ts: float) -> None:
-        self.header.clock = now
+    def current_updates(self, most: int | None = None) -> list[Update]:
+        """The present values, and those of links so lately released that users may not know."""
+        since = self.metadata.clock - _REPUBLISH_RELEASED
+        released = (state for state in self.retired.values() if state.tokens_at > since)
+        states = chain((link.state for link in self.links.values()), () if most else released)
+        return [self._update(state) for state in islice(states, most)]
+
+    def whole_records(self) -> Iterator[Record]:
+        """A record for each link that makes its earlier ones needless. Each is made when taken."""
+        for name in [*self.retired, *self.links]:
+            if link := self.links.get(name):
+                yield Record.of(link.state, link.roster.everything(), whole=True)
+            elif name in self.retired:
+                yield Record.of(self.retired[name], {}, retired=True)
+
+    @property
+    def _rises_only(self) -> bool:
+        return self._catching_up or self._saving_fails
+
+    # Inputs
+
+    def _apply_events(self, batch: LinkEvents, now: float) -> None:
+        name, output = batch.link, self._output
+        link = self.links.get(name) or self._open(name, now)
+        if link is None:
+            if self.profiles.get(name) is None:
+                output.rejections.append(Rejection(name, "unknown_link", len(batch.events)))
+            else:
+                output.rejections.append(Rejection(name, "too_many_links", len(batch.events)))
+                arrivals = (event for event in batch.events if isinstance(event, Arrival))
+                output.answers += (Answer(name, arrival, False) for arrival in arrivals)
+            return
+        self._touched[name], present = link, link.roster.present
+        others = self.users - len(present)
+        most = min(limits.USERS_PER_LINK, limits.USERS - others)
+        self.events += link.apply(batch, most, now, not self._catching_up, output)
+        self.users = others + len(present)
+
+    def _apply(self, item: Input, now: float) -> None:
+        match item:
+            case BacklogStarts():
+                self._catching_up = True
+            case BacklogEnds(presence_complete):
+                if presence_complete != self._presence_complete:
+                    self._touched.update(self.links)
+                self._catching_up, self._presence_complete = False, presence_complete
+            case MessagesLost():
+                for link in self._touch_all():
+                    link.members.mark_unconfirmed(now)
+            case Outage():
+                self._outage_at = now
+                for link in self._touch_all():
+                    link.note_outage(now)
+            case ConfigurationChanged(profiles):
+                self._reconfigure(profiles, now)
+            case StateLost(forget_users):
+                self._recover(forget_users, now)
+            case SavingFails():
+                self._saving_fails = True
+                self._recover(False, now)
+            case SavingWorks():
+                self._saving_fails = False
+            case _:
+                raise TypeError(f"{item!r} is not an input. Put events in LinkEvents(link, [...]).")
+
+    def _start(self, now: float) -> None:
+        self._started = True
+        while self._unmatched:
+            self._retire(self._unmatched.pop(), now)
+        self._open_named(now)
+
+    def _reconfigure(self, profiles: ProfileSource, now: float) -> None:
+        self.profiles = profiles
         for name, link in list(self.links.items()):
             if profile := profiles.get(name):
                 link.adopt(profile, now)
@@ -57,134 +155,98 @@ class Hub:
                 del self.links[name]
                 self._touched.pop(name, None)
                 self.users -= len(link.roster.present)
-                self._retire(link.state, now, ts)
-        self._serve(profiles, now, ts)
+                self._retire(link.state, now)
+        self._open_named(now)
 
-    def lose_track(self, now: float) -> None:
-        for link in self.links.values():
-            link.lose_track(now)
-        self.touch_all()
-
-    def recover(self, now: float, ts: float) -> None:
+    def _recover(self, forget_users: bool, now: float) -> None:
         """Start a new epoch, with every link at k_max and every bucket empty."""
-        header = self.header
-        header.former_epochs = (header.epoch, *header.former_epochs[:7])
-        header.epoch, header.lost_at, header.clock = new_id(), now, now
-        for name, link in self.links.items():
-            link.recover(now, ts)
-            self._unpublished[name] = link.state
-        self.touch_all()
+        metadata = self.metadata
+        metadata.former_epochs = (metadata.epoch, *metadata.former_epochs[:7])
+        metadata.epoch, metadata.lost_at = new_id(), now
+        for link in self._touch_all():
+            if forget_users:
+                self.users -= len(link.roster.present)
+                link.roster.clear()
+            link.recover(now, self._ts)
+            self._unpublished[link.state.name] = link.state
 
-    def forget_users(self) -> None:
-        for link in self.links.values():
-            link.roster.expire(math.inf)
-        self.users = 0
-        self.touch_all()
+    # Links
 
-    def decide(self, now: float, ts: float, hurried: bool) -> None:
-        """Decide once for each link that was touched or whose timer is due.
+    def _touch_all(self) -> Iterable[Link]:
+        self._touched.update(self.links)
+        return self.links.values()
 
-        While `hurried`, only needed rises are made, and the full decision is put off.
-        """
-        self.header.clock, links = now, self.links
+    def _open_named(self, now: float) -> None:
+        for name in self.profiles.named:
+            if name not in self.links:
+                self._open(name, now)
+        self._touch_all()
+
+    def _open(self, name: str, now: float) -> Link | None:
+        profile = self.profiles.get(name)
+        if profile is None or len(self.links) >= limits.LINKS:
+            return None
+        if name in self.retired:
+            link = Link(self.retired.pop(name), Roster(), profile, now)
+            link.members.mark_unconfirmed(now)
+        else:
+            link = Link.new(name, profile, now, self._ts)
+        lost_at, state, link.outage_at = self.metadata.lost_at, link.state, self._outage_at
+        if lost_at is not None and state.tokens_now(now) > (now - lost_at) * state.refill:
+            state.tokens, state.tokens_at = 0.0, lost_at
+        self.links[name], self._unpublished[name] = link, state
+        return link
+
+    def _retire(self, state: LinkState, now: float) -> None:
+        if state.channels != state.k_max:
+            state.spend(state.k_max, "released", now, self._ts)
+            self._unpublished[state.name] = state
+        self.retired[state.name] = state
+        self._output.records.append(Record.of(state, {}, retired=True))
+        if len(self.retired) > limits.LINKS:
+            del self.retired[next(iter(self.retired))]
+
+    # Decisions
+
+    def _decide(self, now: float) -> None:
+        links, timers, rises_only = self.links, self._timers, self._rises_only
         touched, self._touched = self._touched, {}
-        if hurried:
-            self._put_off.update(touched)
-        elif self._put_off:
-            touched.update((name, links[name]) for name in self._put_off & links.keys())
-            self._put_off.clear()
-        while self._timers and self._timers[0][0] <= now and not hurried:
-            wake, name = heapq.heappop(self._timers)
-            if (link := links.get(name)) and link.timer == wake:
-                link.timer, touched[name] = math.inf, link
+        if rises_only:
+            self._postponed.update(touched)
+        else:
+            if self._postponed:
+                touched.update((name, links[name]) for name in self._postponed & links.keys())
+                self._postponed.clear()
+            while timers and timers[0][0] <= now:
+                wake, name = heapq.heappop(timers)
+                if (link := links.get(name)) and link.timer == wake:
+                    link.timer, touched[name] = math.inf, link
         absences = min(limits.DEPARTURES_PER_LINK, limits.DEPARTURES // (len(links) or 1))
+        records, ts, presence_complete = self._output.records, self._ts, self._presence_complete
         for name, link in touched.items():
             state, roster = link.state, link.roster
             seq, users = state.seq, len(roster.present)
-            wake = link.decide(now, ts, hurried)
+            wake = link.decide(now, ts, rises_only, presence_complete)
             self.users += len(roster.present) - users
             if len(roster.absent) > absences:
                 roster.trim(absences)
             if state.seq != seq:
                 self._unpublished[name] = state
-            if link.unsaved:
-                link.unsaved = False
-                self.unsaved.append(Record.of(state, roster.take_changes()))
-            elif roster.changed:
-                self.unsaved.append(Record(name, roster.take_changes(), state.load, state.load_at))
+            if record := link.take_record():
+                records.append(record)
             if wake < link.timer:
                 link.timer = wake
-                heapq.heappush(self._timers, (wake, name))
-        if len(self._timers) > 2 * len(links) + 1_000:  # timers that earlier ones replaced
+                heapq.heappush(timers, (wake, name))
+        if len(timers) > 2 * len(links) + 1_000:  # timers that earlier ones replaced
             self._timers = sorted((link.timer, name) for name, link in links.items())
 
-    @property
-    def next_wake(self) -> float:
-        return self._timers[0][0] if self._timers else math.inf
-
-    def take_unsaved(self) -> list[Record]:
-        records, self.unsaved = self.unsaved, []
-        return records
-
-    def whole_records(self, names: Iterable[str]) -> list[Record]:
-        records = []
-        for name in names:
-            if link := self.links.get(name):
-                entries: Entries = {**link.roster.absent, **link.roster.present}
-                records.append(Record.of(link.state, entries, whole=True))
-            elif name in self.retired:
-                records.append(Record.of(self.retired[name], {}, retired=True))
-        return records
-
-    def take_updates(self) -> list[Update]:
-        states, self._unpublished = self._unpublished.values(), {}
-        return [self._update(state) for state in states]
-
-    def all_updates(self, most: int | None = None) -> list[Update]:
-        """The present values, and those of links so lately released that users may not know."""
-        since = self.header.clock - _REMIND_RELEASED
-        released = (state for state in self.retired.values() if state.tokens_at > since)
-        states = chain((link.state for link in self.links.values()), () if most else released)
-        return [self._update(state) for state in islice(states, most)]
-
-    def _serve(self, profiles: Profiles, now: float, ts: float) -> None:
-        """Open the links that the profiles name, and mark every link for a decision."""
-        self.profiles = profiles
-        for name in profiles.named:
-            self.touch(name, now, ts)
-        self.touch_all()
-
-    def _update(self, state: State) -> Update:
+    def _update(self, state: LinkState) -> Update:
         link = self.links.get(state.name)
         return Update(
-            *(state.name, self.header.epoch, state.seq, state.channels),
+            *(state.name, self.metadata.epoch, state.seq, state.channels),
             rate_bps=state.capacity / state.channels,
             users=len(link.roster.present) if link else 0,
             reason=state.reason,
             ts=state.ts,
             min_rate_bps=state.capacity / state.k_max,
         )
-
-    def _open(self, name: str, now: float, ts: float) -> Link | None:
-        profile = self.profiles.get(name)
-        if profile is None or len(self.links) >= limits.LINKS:
-            return None
-        lost_at, rules = self.header.lost_at, profile.rules
-        if name in self.retired:
-            link = Link(self.retired.pop(name), Roster(), profile, now)
-            link.lose_track(now)
-        else:
-            link = Link.new(name, profile, now, ts)
-        if lost_at is not None and link.state.tokens_now(now) > (now - lost_at) * rules.refill:
-            link.state.tokens, link.state.tokens_at = 0.0, lost_at
-        self.links[name], self._unpublished[name] = link, link.state
-        return link
-
-    def _retire(self, state: State, now: float, ts: float) -> None:
-        if state.channels != state.k_max:
-            state.spend(state.k_max, "released", now, ts)
-            self._unpublished[state.name] = state
-        self.retired[state.name] = state
-        self.unsaved.append(Record.of(state, {}, retired=True))
-        if len(self.retired) > limits.LINKS:
-            del self.retired[next(iter(self.retired))]

@@ -1,245 +1,196 @@
-"""One link's state, and every way that it changes. No I/O, and no clock: callers pass `now`."""
+"""One link: its membership, joined to its way of sharing."""
 
 import math
 
-from msgspec import Struct
-
-from headend.controller.config.profiles import Profile
+from headend.controller.core.equal import EqualSharing
+from headend.controller.core.inputs import (
+    Arrival,
+    Departure,
+    Event,
+    Heartbeat,
+    LinkEvents,
+    Pin,
+    Presence,
+    Snapshot,
+)
+from headend.controller.core.membership import Membership
+from headend.controller.core.outputs import Answer, Output, Rejection
+from headend.controller.core.profile import Profile
+from headend.controller.core.records import LinkState, Record
 from headend.controller.core.roster import Roster
-from headend.controller.core.statistics import Change, Tally
-from headend.policies.bucket import refilled
-from headend.policies.decision import decide, quiet_time
-from headend.policies.estimator import load_after_arrival, load_now
-from headend.policies.levels import switch_level
+from headend.controller.core.statistics import Statistics
+from headend.policies.terms import MAX_CHANNELS
 
-_SWEEPS = 20
-"""Silent users are looked for at most this many times in one `expire_after`."""
-
-
-class State(Struct, array_like=True, gc=False):
-    """What must survive a crash, besides the users. The store keeps it field by field, in order."""
-
-    name: str
-    # The geometry and budget in force, which a reload may have to wait to change.
-    capacity: float
-    k_min: int
-    k_max: int
-    refill: float
-    bucket: int
-
-    channels: int
-    tokens: float
-    tokens_at: float
-    load: float
-    load_at: float
-    level: int = 0
-    warm_at: float = 0.0
-    pin: int = 0
-    pin_ends: float = 0.0
-    seq: int = 0
-    reason: str = "start"
-    ts: float = 0.0
-
-    def tokens_now(self, now: float) -> float:
-        return refilled(self.tokens, now - self.tokens_at, self.refill, self.bucket)
-
-    def spend(self, channels: int, reason: str, now: float, ts: float) -> None:
-        """The only way that the count changes."""
-        self.tokens, self.tokens_at = self.tokens_now(now) - 1, now
-        self.channels, self.seq, self.reason, self.ts = channels, self.seq + 1, reason, ts
+_UNRELIABLE_FOR = 7 * 86400.0
+"""How long after an unreliable event an outage is still taken to have lost some."""
 
 
 class Link:
     __slots__ = (
-        *("_quiet_until", "_reshaping", "_sweep_at"),
-        *("profile", "roster", "state", "tally", "timer", "unsaved"),
+        *("_snapshot_at", "members", "outage_at", "profile", "roster", "sharing", "state"),
+        *("statistics", "timer"),
     )
 
-    def __init__(self, state: State, roster: Roster, profile: Profile, now: float) -> None:
-        self.state, self.roster, self.tally = state, roster, Tally(((now, 0), (now, 0)))
+    def __init__(self, state: LinkState, roster: Roster, profile: Profile, now: float) -> None:
+        self.state, self.roster, self.profile = state, roster, profile
+        self.statistics = Statistics(((now, 0), (now, 0)))
+        self.members = Membership(state, roster, self.statistics, profile, now)
+        self.members.adopt(profile, now)
+        self.sharing = EqualSharing(state, self.statistics, profile, now)
         self.timer = math.inf
-        """When the hub will next wake it."""
-        self.unsaved = True
-        """The state has changed, in more than its estimate, since the store last had it."""
-        self.adopt(profile, now)
+        """When the engine will next wake it."""
+        self.outage_at = self._snapshot_at = -math.inf
 
     @staticmethod
     def new(name: str, profile: Profile, now: float, ts: float) -> "Link":
         rules = profile.rules
-        state = State(
+        terms = profile.terms.capacity, rules.k_min, rules.k_max, rules.refill, rules.bucket
+        state = LinkState(
             name,
-            profile.entry.terms.capacity,
-            rules.k_min,
-            rules.k_max,
-            rules.refill,
-            rules.bucket,
+            *terms,
             channels=rules.k_max,
             tokens=rules.bucket,
             tokens_at=now,
             load=rules.first_load,
             load_at=now,
-            warm_at=now + profile.warmup,
             ts=ts,
+            loss_at=now,
         )
-        return Link(state, Roster(), profile, now)
+        link = Link(state, Roster(), profile, now)
+        link.members.start_warmup(now)
+        return link
 
     def adopt(self, profile: Profile, now: float) -> None:
-        """Run by a new profile. Tokens are carried over; the geometry waits for `decide`."""
-        state, rules, self.unsaved = self.state, profile.rules, True
-        if (state.refill, state.bucket) != (rules.refill, rules.bucket):
-            state.tokens, state.tokens_at = min(state.tokens_now(now), rules.bucket), now
-            state.refill, state.bucket = rules.refill, rules.bucket
-        self.profile, self._sweep_at, self._quiet_until = profile, now, now
-        wanted = profile.entry.terms.capacity, rules.k_min, rules.k_max
-        self._reshaping = (state.capacity, state.k_min, state.k_max) != wanted
-        state.load = max(state.load, 1e-9)
-        level = min(state.level, len(rules.thresholds) - 1)
-        state.level = switch_level(rules.thresholds, level, self.load(now))
+        self.profile = profile
+        self.members.adopt(profile, now)
+        self.sharing.adopt(profile, now)
 
-    # What the feed tells of.
+    def apply(self, batch: LinkEvents, most: int, now: float, live: bool, output: Output) -> int:
+        """Returns how many of the events were applied, pins aside.
 
-    def arrive(self, user: str, conn: str | None, now: float, live: bool = True) -> bool:
-        """Returns whether the user is admitted. Only a `live` arrival informs the estimate."""
-        present = self.roster.present
-        if user not in present:
-            self._count_arrival(now, live)
-            if len(present) >= self.state.k_max or len(present) >= self.profile.rules.k_max:
-                self.roster.leave(user, None, now)
-                self.tally.denied += 1
-                self.tally.denied_at = now
-                return False
-        self.roster.hear(user, conn, now)
-        return True
-
-    def heartbeat(self, user: str, conn: str | None, now: float) -> None:
-        if user in self.roster.present:
-            self.roster.hear(user, None, now)
-        elif not self.roster.just_left(user, now):
-            self.tally.corrected += now >= self.state.warm_at
-            self.roster.hear(user, conn, now)
-
-    def appear(self, user: str, now: float, live: bool) -> None:
-        """A device says that it is online, which can't be refused."""
-        if user not in self.roster.present:
-            self._count_arrival(now, live)
-        self.roster.hear(user, None, now, lasting=True)
-
-    def snapshot(self, users: list[str], now: float) -> None:
-        state, self.unsaved = self.state, True
-        if now < state.warm_at:
-            # With little else to go on, the number present is a fair estimate of the load.
-            state.load, state.load_at = max(self.load(now), min(len(users), state.k_max)), now
-            state.warm_at = now
-        else:
-            self.tally.corrected += len(self.roster.present.keys() ^ users)
-        self.roster.replace(users, now)
-
-    def pin(self, channels: int, until: float) -> None:
-        self.state.pin, self.state.pin_ends, self.unsaved = channels, until, True
-
-    def warm_up(self, now: float) -> None:
-        self.state.warm_at, self.unsaved = now + self.profile.warmup, True
-
-    def lose_track(self, now: float) -> None:
-        """Events may have been missed, so hold k_max until a snapshot or the end of a warm-up."""
-        self.warm_up(now)
-        self.roster.doubt(now)
-        self._sweep_at = self._quiet_until = now
-
-    # What the link does about it.
-
-    def decide(self, now: float, ts: float, hurried: bool = False) -> float:
-        """Update the count if that is wise, and return when to decide again if nothing happens.
-
-        While `hurried`, more news is on its way, so only a needed rise to k_max is made.
+        `most` is how many users the limits let it hold. Only `live` events inform the estimates.
         """
-        state = self.state
-        if now >= self._sweep_at and not hurried:
-            self._expire(now)
-        users, tokens = len(self.roster.present), state.tokens_now(now)
-        forced = self._reshaping and not hurried and self._reshape(users, tokens)
-        if now < state.warm_at:
-            floor, wake = state.k_max, min(self._sweep_at, state.warm_at)
-        elif now < state.pin_ends and not hurried:
-            floor, wake = state.pin, min(self._sweep_at, state.pin_ends)
-        else:
-            floor, wake = 0, self._sweep_at
-        if hurried or self._reshaping:
-            if state.channels < min(max(users, floor), state.k_max):
-                self._update(state.k_max, self._reason(state.k_max, floor, now), now, ts)
-            tokens = state.tokens_now(now)
-            due = now + (1.000001 - tokens) / state.refill if tokens < 1 else math.inf
-        else:
-            rules, elapsed = self.profile.rules, now - state.load_at
-            channels, level = decide(
-                rules, users, floor, state.channels, tokens, state.level, state.load, elapsed
-            )
-            if level != state.level:
-                state.level, self._quiet_until, self.unsaved = level, now, True
-                self.tally.switches += 1
-            if forced:
-                self._update(channels if tokens >= 2 else state.k_max, "reload", now, ts)
-            elif channels != state.channels:
-                self._update(channels, self._reason(channels, floor, now), now, ts)
-            if now >= self._quiet_until:  # other events can only put that moment off
-                wait = quiet_time(rules, state.tokens_now(now), level, state.load, elapsed)
-                self._quiet_until = now + wait
-            due = self._quiet_until
-        self.tally.measure(users, state.channels, state.k_min, now)
-        return due if due < wake else wake
+        members, present, events = self.members, self.roster.present, batch.events
+        if not batch.reliable:
+            self._note_unreliable(batch, now)
+        if batch.late:
+            events, live = self._not_overtaken(batch), False
+            now = max(self.outage_at, 0.0)  # so that one late event doesn't overtake the next
+        name, applied, limit = self.state.name, len(batch.events), self.sharing.limit
+        for event in events:
+            if isinstance(event, Departure):
+                members.depart(event.user, event.conn, now)
+            elif (len(present) >= most or isinstance(event, Snapshot)) and self._exceeds(
+                event, most
+            ):
+                # There may be users whom it can't count, and only k_max is safe for them.
+                members.start_warmup(now)
+                applied -= 1
+                output.rejections.append(Rejection(name, "too_many_users"))
+                if isinstance(event, Arrival):
+                    output.answers.append(Answer(name, event, False))
+            elif isinstance(event, Arrival):
+                if event.user not in present:
+                    self._count_arrival(now, live)
+                admitted = members.admit(event.user, event.conn, limit, now)
+                if event.reply_to or not admitted:
+                    output.answers.append(Answer(name, event, admitted))
+            elif isinstance(event, Heartbeat):
+                members.heartbeat(event.user, event.conn, now, live)
+            elif isinstance(event, Snapshot):
+                self._snapshot(event.users, now)
+            elif isinstance(event, Presence):
+                if event.online and event.user not in present:
+                    self._count_arrival(now, live and not event.stored)
+                members.report_presence(event.user, event.online, now)
+            else:
+                self._pin(event, now)
+                applied -= 1
+        return applied
 
-    def load(self, now: float) -> float:
-        rules = self.profile.rules
-        return load_now(self.state.load, now - self.state.load_at, rules.memory, rules.gain)
+    def note_outage(self, now: float) -> None:
+        self.outage_at, unreliable_at = now, self.state.unreliable_at
+        if unreliable_at is not None and now - unreliable_at < _UNRELIABLE_FOR:
+            self.members.mark_unconfirmed(now)
 
     def recover(self, now: float, ts: float) -> None:
-        """The state can't be trusted: go to k_max, which the last token is kept for, with none."""
-        if self.state.channels != self.state.k_max:
-            self._update(self.state.k_max, "recovery", now, ts)
-        self.state.tokens, self.state.tokens_at = 0.0, now
-        self.lose_track(now)
+        self.sharing.recover(len(self.roster.present), now, ts)
+        self.members.mark_unconfirmed(now)
 
-    def _update(self, channels: int, reason: str, now: float, ts: float) -> None:
-        state = self.state
-        state.spend(channels, reason, now, ts)
-        self._quiet_until, self.unsaved = now, True
-        change = Change(ts, state.seq, channels, len(self.roster.present), state.tokens, reason)
-        self.tally.count_update(change, now, state.bucket / state.refill)
+    def decide(self, now: float, ts: float, rises_only: bool, presence_complete: bool) -> float:
+        """Update the link if that is wise, and return when to decide again if nothing happens."""
+        state, members, roster = self.state, self.members, self.roster
+        if now >= members.review_at and not rises_only:
+            members.review(now)
+        users, wake = len(roster.present), members.review_at
+        in_doubt = len(roster.displaced) + members.reserve
+        floor, cause = users + in_doubt if in_doubt else 0, None
+        if now < state.warm_at:
+            floor, cause, wake = MAX_CHANNELS, "warmup", min(wake, state.warm_at)
+        elif self.profile.presence and not presence_complete:
+            floor, cause = MAX_CHANNELS, "warmup"
+        elif now < state.pin_ends and not rises_only:
+            wake = min(wake, state.pin_ends)
+            if state.pin > users + in_doubt:
+                floor, cause = state.pin, "pin"
+        due = self.sharing.decide(users, floor, cause, now, ts, rises_only)
+        return due if due < wake else wake
 
-    def _reason(self, channels: int, floor: int, now: float) -> str:
-        if now < self.state.warm_at:
-            return "warmup"
-        if floor > len(self.roster.present):
-            return "pin"
-        if channels < self.state.channels:
-            return "slack"
-        return "growth" if self.state.tokens_now(now) >= 2 else "last-token"
+    def take_record(self) -> Record | None:
+        """What has changed since the last one."""
+        state, roster = self.state, self.roster
+        if self.sharing.unsaved or self.members.unsaved:
+            self.sharing.unsaved = self.members.unsaved = False
+            return Record.of(state, roster.take_changes())
+        if roster.changed:
+            return Record(state.name, roster.take_changes(), state.load, state.load_at)
+        return None
 
-    def _reshape(self, users: int, tokens: float) -> bool:
-        """Take on the profile's geometry if it can be done now. Returns whether that costs."""
-        state, terms = self.state, self.profile.entry.terms
-        forced = (
-            state.capacity != terms.capacity or not terms.k_min <= state.channels <= terms.k_max
-        )
-        paid = tokens >= 1 or (state.channels == terms.k_max and not forced)
-        if not paid or min(users, state.k_max) > terms.k_max:
+    def _exceeds(self, event: Event, most: int) -> bool:
+        if isinstance(event, Snapshot):
+            return len(event.users) > most
+        if isinstance(event, Pin) or (isinstance(event, Presence) and not event.online):
             return False
-        state.capacity, state.k_min, state.k_max = terms.capacity, terms.k_min, terms.k_max
-        self._reshaping, self.unsaved = False, True
-        return forced
+        return event.user not in self.roster.present
 
     def _count_arrival(self, now: float, live: bool) -> None:
-        self.tally.arrivals += 1
+        self.statistics.arrivals += 1
         if live:
-            state, rules = self.state, self.profile.rules
-            elapsed = now - state.load_at
-            state.load = load_after_arrival(
-                state.load, elapsed, rules.holding, rules.memory, rules.gain
-            )
-            state.load_at = now
+            self.sharing.count_arrival(now)
 
-    def _expire(self, now: float) -> None:
-        patience = self.profile.expire_after
-        self.tally.expired += self.roster.expire(now - patience)
-        oldest = min((stay.heard for stay in self.roster.present.values()), default=now)
-        self._sweep_at = max(min(oldest, now) + patience, now + patience / _SWEEPS)
+    def _snapshot(self, users: list[str], now: float) -> None:
+        if now < self.state.warm_at:
+            self.sharing.assume_load(len(users), now)
+        self.members.snapshot(users, now)
+        self._snapshot_at = now
+
+    def _pin(self, pin: Pin, now: float) -> None:
+        state, self.sharing.unsaved = self.state, True
+        state.pin, state.pin_ends = pin.pin or 0, now + (pin.seconds or 0) if pin.pin else 0.0
+
+    def _note_unreliable(self, batch: LinkEvents, now: float) -> None:
+        # A lost heartbeat misleads nobody, and presence is read again after an outage.
+        if all(isinstance(event, Heartbeat | Presence | Pin) for event in batch.events):
+            return
+        state = self.state
+        age = math.inf if state.unreliable_at is None else now - state.unreliable_at
+        if age >= _UNRELIABLE_FOR and self.outage_at > self._snapshot_at:
+            self.members.mark_unconfirmed(now)  # the last outage was wrongly taken as harmless
+        if age > _UNRELIABLE_FOR / 10:
+            state.unreliable_at, self.members.unsaved = now, True
+
+    def _not_overtaken(self, batch: LinkEvents) -> list[Event]:
+        """Old news stands only for users of whom nothing has been heard since."""
+
+        def current(user: str) -> bool:
+            member, absence = self.roster.find(user), self.roster.absence(user)
+            heard = member.heard if member else absence.at if absence else -math.inf
+            return max(heard, self._snapshot_at) <= self.outage_at
+
+        events: list[Event] = []
+        for event in batch.events:
+            if isinstance(event, Snapshot):
+                events += map(Heartbeat, filter(current, event.users))
+            elif not isinstance(event, Pin) and current(event.user):
+                events.append(event)
+        return events

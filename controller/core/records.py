@@ -1,78 +1,118 @@
-"""What the daemon saves: a batch's changes as one entry, and the state that entries add up to."""
+"""What must survive a crash, as the records that a step gives and the state that they add up to.
+
+The store keeps these structs as they are. Add fields only at the end, with defaults.
+"""
 
 import secrets
-from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from headend.controller import limits
-from headend.controller.core.link import State
-from headend.controller.core.roster import Entries, Roster
-
-Receipt = int | tuple[int, bytes]
-"""Names a message. If any of its events were refused, the bytes have a bit set for each."""
+from headend.controller.core.roster import Roster, RosterChanges
+from headend.controller.core.warmup import Warmup
+from headend.policies.bucket import refilled
 
 
 def new_id() -> str:
     return secrets.token_hex(6)
 
 
-class Header(Struct):
+class Metadata(Struct):
     store: str
-    """Names the MQTT session. Unlike the epoch, it lasts as long as the users are known."""
+    """Identifies this state. Unlike the epoch, it lasts as long as the users are known."""
     epoch: str
     clock: float = 0.0
-    """Seconds spent running and connected. All other saved times are on this clock."""
+    """The `now` of the last step. All other saved times are on this clock."""
     former_epochs: tuple[str, ...] = ()
     lost_at: float | None = None
     """When state was last lost. A link that seems new may have been spending until then."""
 
 
-class Record(Struct, array_like=True, omit_defaults=True, gc=False):
-    """Most events change only users and the estimate, so the rest of the state is optional."""
+class LinkState(Struct, array_like=True, omit_defaults=True, gc=False):
+    """All of a link but its users."""
 
     name: str
-    users: Entries
+    # The terms in force, which a reload may have to wait to change.
+    capacity: float
+    k_min: int
+    k_max: int
+    refill: float
+    bucket: int
+
+    channels: int
+    tokens: float
+    tokens_at: float
     load: float
     load_at: float
-    state: State | None = None
+    level: int = 0
+    warm_at: float = 0.0
+    """Until then, the link is held at k_max."""
+    pin: int = 0
+    pin_ends: float = 0.0
+    seq: int = 0
+    reason: str = "start"
+    ts: float = 0.0
+
+    losses: int = 0
+    """How often events may have been lost. Users last heard before the latest are unconfirmed."""
+    loss_at: float = 0.0
+    warmup: Warmup | None = None
+    """Present while there may be unknown users, unless the configuration sets the time."""
+    heartbeat_interval: float = 0.0
+    """0 until the feed has shown one."""
+    unreliable_at: float | None = None
+    """When an event last came from a sender whose events are lost during an outage."""
+
+    def tokens_now(self, now: float) -> float:
+        return refilled(self.tokens, now - self.tokens_at, self.refill, self.bucket)
+
+    def spend(self, channels: int, reason: str, now: float, ts: float) -> None:
+        """The only way that the count changes."""
+        self.tokens, self.tokens_at = self.tokens_now(now) - 1, now
+        self.channels, self.seq, self.reason, self.ts = channels, self.seq + 1, reason, ts
+
+
+class Record(Struct, array_like=True, omit_defaults=True, gc=False):
+    """One link's changes. Most events change only users and the estimate, so `state` is optional.
+
+    It refers to live objects, so save it before the next step.
+    """
+
+    name: str
+    users: RosterChanges
+    load: float
+    load_at: float
+    state: LinkState | None = None
     whole: bool = False
     """Whether `users` is the full roster, not just its changes."""
     retired: bool = False
 
     @staticmethod
-    def of(state: State, users: Entries, whole: bool = False, retired: bool = False) -> "Record":
+    def of(
+        state: LinkState, users: RosterChanges, whole: bool = False, retired: bool = False
+    ) -> "Record":
         return Record(state.name, users, state.load, state.load_at, state, whole, retired)
 
 
-class Entry(Struct, gc=False):
-    header: Header
-    records: list[Record]
-    receipts: list[Receipt]
-    """The messages that this batch applied, so that they are known if the broker resends them."""
-
-
 @dataclass
-class Saved:
-    header: Header = field(default_factory=lambda: Header(new_id(), new_id()))
-    links: dict[str, tuple[State, Roster]] = field(default_factory=dict)
-    retired: dict[str, State] = field(default_factory=dict)
-    receipts: deque[Receipt] = field(default_factory=lambda: deque(maxlen=limits.RECEIPTS))
+class SavedState:
+    metadata: Metadata = field(default_factory=lambda: Metadata(new_id(), new_id()))
+    links: dict[str, tuple[LinkState, Roster]] = field(default_factory=dict)
+    retired: dict[str, LinkState] = field(default_factory=dict)
 
     def seqs(self) -> dict[str, int]:
         states = *self.retired.values(), *(state for state, _ in self.links.values())
         return {state.name: state.seq for state in states}
 
-    def add(self, entry: Entry) -> None:
-        self.header = entry.header
-        self.receipts.extend(entry.receipts)
-        for record in entry.records:
+    def apply(self, metadata: Metadata, records: Iterable[Record]) -> None:
+        self.metadata = metadata
+        for record in records:
             name = record.name
             known, roster = self.links.pop(name, None) or (None, Roster())
             state = record.state or known
             if state is None:
-                continue  # its earlier rows were deleted, because a whole record follows
+                continue  # its earlier records were deleted, because a whole one follows
             state.load, state.load_at = record.load, record.load_at
             self.retired.pop(name, None)
             if record.retired:

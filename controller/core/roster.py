@@ -1,6 +1,6 @@
-"""Who is on a link, and who has just left it."""
+"""Who is on a link, who may be, and who has just left it."""
 
-import math
+from dataclasses import dataclass
 from itertools import islice
 
 from msgspec import Struct
@@ -8,87 +8,149 @@ from msgspec import Struct
 LATE = 300.0
 """For this many seconds after a departure or a refusal, a heartbeat is taken to be a late one."""
 
+_OPEN, _SUPERSEDED, _CLOSED = range(3)
+_REMEMBERED_CONNECTIONS = 8
 
-class Stay(Struct, array_like=True, gc=False):
+
+class Member(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A user on the link."""
+
     since: float
     heard: float
-    """Infinite for a user from a presence topic, who never expires."""
     conn: str | None = None
+    """The newest connection."""
+    losses: int = 0
+    """The link's count of losses when this user was last heard."""
+    heartbeat_at: float | None = None
+    heartbeat_gap: float = 0.0
+    periodic: bool = False
+    """Its heartbeats have come at a steady pace."""
+    presence: bool = False
+    displaced: bool = False
+    older_conns: dict[str, int] | None = None
+
+    def connect(self, conn: str) -> None:
+        """A new connection supersedes the last, until a heartbeat shows that one to be open too."""
+        if self.conn and conn != self.conn:
+            self._note(self.conn, _SUPERSEDED).pop(conn, None)
+        self.conn = conn
+
+    def confirm_connection(self, conn: str) -> None:
+        status = (self.older_conns or {}).get(conn)
+        if status is None:
+            self.connect(conn)  # its arrival was missed
+        elif status == _SUPERSEDED:
+            self._note(conn, _OPEN)
+
+    def disconnect(self, conn: str) -> bool:
+        """Returns whether that was the user's last connection."""
+        if not self.conn or (conn == self.conn and not self.older_conns):
+            return True
+        older = self._note(conn, _CLOSED)
+        if conn != self.conn:
+            return False
+        still_open = [other for other, status in older.items() if status == _OPEN]
+        if still_open:
+            self.conn = still_open[-1]
+            del older[self.conn]
+        return not still_open
+
+    def closed_connections(self) -> tuple[str, ...]:
+        return tuple(conn for conn, was in (self.older_conns or {}).items() if was == _CLOSED)
+
+    def _note(self, conn: str, status: int) -> dict[str, int]:
+        older = self.older_conns = self.older_conns or {}
+        older[conn] = status
+        if len(older) > _REMEMBERED_CONNECTIONS:
+            del older[next((c for c, was in older.items() if was != _OPEN), next(iter(older)))]
+        return older
 
 
-Entries = dict[str, Stay | float | None]
-"""For each user: their stay, or when they left or were refused, or None if they are forgotten."""
+@dataclass(slots=True)  # since msgspec can't tell two untagged structs apart
+class Absence:
+    at: float
+    conns: tuple[str, ...] = ()
+    """The connections that are known to have ended."""
+    expired: bool = False
+    """The user was dropped for silence, and `at` is when it was last heard."""
+
+
+RosterChanges = dict[str, Member | Absence | float | None]
+"""A bare time is an `Absence` with nothing else to say. None forgets the user."""
 
 
 class Roster:
     """A set of users, never a counter, so that a repeated event changes nothing."""
 
-    __slots__ = ("absent", "changed", "present")
+    __slots__ = ("absent", "changed", "displaced", "present")
 
     def __init__(self) -> None:
-        self.present: dict[str, Stay] = {}
-        self.absent: dict[str, float] = {}
-        self.changed: Entries = {}
-        """What the store has yet to see."""
+        self.present: dict[str, Member] = {}
+        self.displaced: dict[str, Member] = {}
+        """Users in doubt: they count for Room, but not for Admission."""
+        self.absent: dict[str, Absence | float] = {}
+        self.changed: RosterChanges = {}
+        """What has yet to be saved."""
 
-    def hear(self, user: str, conn: str | None, now: float, lasting: bool = False) -> None:
+    def find(self, user: str) -> Member | None:
+        return self.present.get(user) or self.displaced.get(user)
+
+    def confirm(self, user: str, now: float, losses: int) -> Member:
         """Count a user, or note that they are still here."""
-        stay = self.present.get(user)
-        if stay is None:
-            stay = self.present[user] = Stay(now, math.inf if lasting else now, conn)
+        member = self.present.get(user)
+        if member is None:
+            member = self.displaced.pop(user) if user in self.displaced else Member(now, now)
+            member.displaced, self.present[user] = False, member
             self.absent.pop(user, None)
-        else:
-            stay.heard = math.inf if lasting else max(stay.heard, now)
-            stay.conn = conn or stay.conn
-        self.changed[user] = stay
+        member.heard, member.losses = now, losses
+        self.changed[user] = member
+        return member
 
-    def leave(self, user: str, conn: str | None, now: float) -> None:
-        """Note that a user has gone, or was refused."""
-        stay = self.present.get(user)
-        if stay is None:
+    def remove(self, user: str, absence: Absence | float | None) -> None:
+        if self.present.pop(user, None) is None:
+            self.displaced.pop(user, None)
             self.absent.pop(user, None)  # so that the newest are last
-        elif conn and stay.conn and conn != stay.conn:
-            return  # the end of an older connection
-        else:
-            del self.present[user]
-        self.changed[user] = self.absent[user] = now
+        if absence is not None:
+            self.absent[user] = absence
+        self.changed[user] = absence
 
-    def just_left(self, user: str, now: float) -> bool:
-        return now - self.absent.get(user, -math.inf) < LATE
+    def displace(self, user: str, most: int) -> None:
+        """More than `most` of them could not add to the room that is kept."""
+        member = self.displaced[user] = self.changed[user] = self.present.pop(user)
+        member.displaced = True
+        if len(self.displaced) > most:
+            self.remove(next(iter(self.displaced)), None)
 
-    def replace(self, users: list[str], now: float) -> None:
-        for user in self.present.keys() - users:
-            self.leave(user, None, now)
-        for user in users:
-            self.hear(user, None, now)
+    def clear(self) -> None:
+        for user in [*self.present, *self.displaced]:
+            self.remove(user, None)
 
-    def expire(self, silent_since: float) -> int:
-        """Drop the users not heard since then. A heartbeat brings one back."""
-        silent = [user for user, stay in self.present.items() if stay.heard <= silent_since]
-        for user in silent:
-            del self.present[user]
-        self.changed.update(dict.fromkeys(silent))
-        return len(silent)
+    def absence(self, user: str) -> Absence | None:
+        absence = self.absent.get(user)
+        return absence if absence is None or isinstance(absence, Absence) else Absence(absence)
 
-    def doubt(self, now: float) -> None:
-        """An `offline` may have been missed, so presence users expire unless they show again."""
-        for user, stay in self.present.items():
-            if stay.heard > now:
-                stay.heard = now
-                self.changed[user] = stay
+    def just_left(self, user: str, conn: str | None, now: float) -> bool:
+        """Whether a heartbeat on this connection only trails a departure or a refusal."""
+        absence = self.absence(user)
+        if absence is None or absence.expired or now - absence.at >= LATE:
+            return False
+        return not (conn and absence.conns) or conn in absence.conns
 
-    def take_changes(self) -> Entries:
+    def take_changes(self) -> RosterChanges:
         changed, self.changed = self.changed, {}
         return changed
 
-    def apply(self, entries: Entries) -> None:
-        for user, entry in entries.items():
-            self.present.pop(user, None)
-            self.absent.pop(user, None)
-            if isinstance(entry, Stay):
-                self.present[user] = entry
-            elif entry is not None:
-                self.absent[user] = entry
+    def everything(self) -> RosterChanges:
+        return {**self.absent, **self.displaced, **self.present}
+
+    def apply(self, changes: RosterChanges) -> None:
+        for user, change in changes.items():
+            for users in self.present, self.displaced, self.absent:
+                users.pop(user, None)
+            if isinstance(change, Member):
+                (self.displaced if change.displaced else self.present)[user] = change
+            elif change is not None:
+                self.absent[user] = change
 
     def trim(self, limit: int) -> None:
         """Forget the oldest absences, a quarter at a time, which keeps the cost even."""

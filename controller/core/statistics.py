@@ -1,4 +1,4 @@
-"""What the metrics and the status page show of a link's past. None of it steers, or is saved."""
+"""A link's counters, for the metrics and the status page. They are not saved."""
 
 import math
 from collections import deque
@@ -10,7 +10,7 @@ _RECENT = 10
 """Recent updates are those of the time that fills the bucket this often, or up to twice that."""
 
 
-class Change(Struct, gc=False):
+class Decision(Struct, gc=False):
     ts: float
     seq: int
     channels: int
@@ -19,35 +19,37 @@ class Change(Struct, gc=False):
     reason: str
 
 
-class Tally(Struct, gc=False):
+class Statistics(Struct, gc=False):
     """Counts since this process started."""
 
-    marks: tuple[tuple[float, int], tuple[float, int]]
+    checkpoints: tuple[tuple[float, int], tuple[float, int]]
     """Two past moments, each with the number of updates by then."""
-    history: deque[Change] = field(default_factory=lambda: deque(maxlen=HISTORY))
+    history: deque[Decision] = field(default_factory=lambda: deque(maxlen=HISTORY))
     updates: int = 0
     switches: int = 0
     arrivals: int = 0
     denied: int = 0
     denied_at: float = -math.inf
     expired: int = 0
+    displaced: int = 0
+    """Users in doubt who gave way to a newcomer."""
     corrected: int = 0
-    """Users whom a snapshot or a heartbeat showed us to be wrong about."""
+    """Users whom a snapshot or a heartbeat showed to be miscounted."""
     used: float = 0.0
     usable: float = 0.0
     measured_at: float = 0.0
     used_share: float = 0.0
     usable_share: float = 0.0
 
-    def count_update(self, change: Change, now: float, filling_time: float) -> None:
+    def count_update(self, decision: Decision, now: float, filling_time: float) -> None:
         self.updates += 1
-        self.history.append(change)
-        if now - self.marks[1][0] > _RECENT * filling_time:
-            self.marks = self.marks[1], (now, self.updates)
+        self.history.append(decision)
+        if now - self.checkpoints[1][0] > _RECENT * filling_time:
+            self.checkpoints = self.checkpoints[1], (now, self.updates)
 
     def recent_updates(self, now: float) -> tuple[int, float]:
         """How many updates there have been lately, and in how many seconds."""
-        since, before = self.marks[0]
+        since, before = self.checkpoints[0]
         return self.updates - before, now - since
 
     def measure(self, users: int, channels: int, k_min: int, now: float) -> None:

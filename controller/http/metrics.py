@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.samples import Sample
 
+from headend.controller import logs
 from headend.controller.core.link import Link
 from headend.controller.daemon import Daemon
 
@@ -12,7 +13,7 @@ _SLICE = 200
 _PROCESS = ProcessCollector(registry=None)
 
 _PER_LINK: dict[str, tuple[str, Callable[[Link, float], float]]] = {
-    "updates_total": ("Changes of the channel count.", lambda link, _: link.tally.updates),
+    "updates_total": ("Changes of the channel count.", lambda link, _: link.statistics.updates),
     "update_budget_per_hour": (
         "The refill rate.",
         lambda link, _: round(link.state.refill * 3600, 9),
@@ -23,28 +24,36 @@ _PER_LINK: dict[str, tuple[str, Callable[[Link, float], float]]] = {
         "Users present beyond k_max.",
         lambda link, _: max(len(link.roster.present) - link.state.k_max, 0),
     ),
+    "doubtful_users": (
+        "Users who may be present, and have room but no claim to admission.",
+        lambda link, _: len(link.roster.displaced) + link.members.reserve,
+    ),
     "channels": ("The channel count.", lambda link, _: link.state.channels),
     "warming_up": (
         "1 while held at k_max for a warm-up.",
         lambda link, now: now < link.state.warm_at,
     ),
-    "load_erlangs": ("The estimated load.", lambda link, now: link.load(now)),
+    "load_erlangs": ("The estimated load.", lambda link, now: link.sharing.load(now)),
     "policy_level": ("The table in use, from 0.", lambda link, _: link.state.level),
-    "policy_switches_total": ("Changes of table.", lambda link, _: link.tally.switches),
-    "arrivals_total": ("Arrivals, refused ones too.", lambda link, _: link.tally.arrivals),
-    "denied_total": ("Arrivals refused.", lambda link, _: link.tally.denied),
-    "expired_total": ("Users dropped for silence.", lambda link, _: link.tally.expired),
+    "policy_switches_total": ("Changes of table.", lambda link, _: link.statistics.switches),
+    "arrivals_total": ("Arrivals, refused ones too.", lambda link, _: link.statistics.arrivals),
+    "denied_total": ("Arrivals refused.", lambda link, _: link.statistics.denied),
+    "expired_total": ("Users dropped for silence.", lambda link, _: link.statistics.expired),
+    "displaced_total": (
+        "Silent or unconfirmed users who gave way to a newcomer.",
+        lambda link, _: link.statistics.displaced,
+    ),
     "corrected_total": (
         "Users that a snapshot or a heartbeat showed to be miscounted.",
-        lambda link, _: link.tally.corrected,
+        lambda link, _: link.statistics.corrected,
     ),
     "used_seconds_total": (
         "Integral of users / channels.",
-        lambda link, now: link.tally.usage(now)[0],
+        lambda link, now: link.statistics.usage(now)[0],
     ),
     "usable_seconds_total": (
         "The same with an update at every event. Efficiency is used / usable.",
-        lambda link, now: link.tally.usage(now)[1],
+        lambda link, now: link.statistics.usage(now)[1],
     ),
 }
 
@@ -52,7 +61,7 @@ _PER_LINK: dict[str, tuple[str, Callable[[Link, float], float]]] = {
 def render(daemon: Daemon, reload_ok: bool) -> Iterator[bytes]:
     """The page in small pieces, so that the caller can let events through between them."""
     yield _text([*_PROCESS.collect(), *_process(daemon, reload_ok)])
-    links = [({"link": name}, link) for name, link in daemon.hub.links.items()]
+    links = [({"link": name}, link) for name, link in daemon.engine.links.items()]
     for name, (meaning, read) in _PER_LINK.items():
         for first in range(0, len(links), _SLICE):
             now = daemon.clock.now()
@@ -62,20 +71,21 @@ def render(daemon: Daemon, reload_ok: bool) -> Iterator[bytes]:
 
 
 def _process(daemon: Daemon, reload_ok: bool) -> Iterator[Metric]:
-    feed = daemon.feed
+    translator = daemon.translator
     for name, meaning, value in (
-        ("events_total", "Events applied.", feed.events),
-        ("repeated_messages_total", "Messages resent and not applied twice.", feed.repeats),
-        ("broker_losses_total", "Times the broker dropped messages.", daemon.prober.losses),
-        ("broker_connected", "1 while connected to the broker.", daemon.watch is not None),
+        ("events_total", "Events applied.", daemon.engine.events),
+        ("repeated_messages_total", "Messages resent and not applied twice.", translator.repeats),
+        ("broker_losses_total", "Times messages may have been lost.", daemon.detector.losses),
+        ("broker_connected", "1 while connected to the broker.", daemon.connection is not None),
         ("ready", "1 while /readyz passes.", daemon.not_ready() is None),
         ("config_reload_ok", "0 if the last reload failed.", reload_ok),
         ("state_ok", "0 while state cannot be saved.", not daemon.store.failing),
-        ("shadow", "1 in shadow mode.", daemon.config.topics.shadow),
-        ("links", "Links being served.", len(daemon.hub.links)),
+        ("shadow", "1 in shadow mode.", daemon.profiles.config.topics.shadow),
+        ("log_lines_dropped_total", "Lines that the log could not take.", logs.dropped_lines()),
+        ("links", "Links being served.", len(daemon.engine.links)),
     ):
         yield _family(name, meaning, [({}, value)])
-    refusals = (({"reason": reason}, count) for reason, count in feed.invalid.items())
+    refusals = (({"reason": reason}, count) for reason, count in translator.invalid.items())
     yield _family("invalid_events_total", "Events and messages refused.", refusals)
 
 

@@ -16,7 +16,7 @@ _RANKED_AT_ONCE, _WRITTEN_AT_ONCE = 500, 200
 
 def overview(daemon: Daemon, reload_ok: bool, search: str, limit: int) -> Iterator[bytes]:
     """The worst links whose names hold `search`, in pieces that each take about a millisecond."""
-    links, search = daemon.hub.links.copy(), search.strip().casefold()
+    links, search = daemon.engine.links.copy(), search.strip().casefold()
     counts = dict.fromkeys(CONDITIONS, 0)
     runs, unranked = [], iter(links.items())
     while some := list(islice(unranked, _RANKED_AT_ONCE)):
@@ -29,14 +29,14 @@ def overview(daemon: Daemon, reload_ok: bool, search: str, limit: int) -> Iterat
         runs.append(sorted(run))
         yield b""
 
-    config = daemon.config
+    config = daemon.profiles.config
     head = {
         "prefix": config.topics.prefix,
         "shadow": config.topics.shadow,
-        "time_scale": daemon.hub.profiles.config.time_scale,
+        "time_scale": daemon.profiles.config.time_scale,
         "trouble": daemon.not_ready(),
         "reload_ok": reload_ok,
-        "users": daemon.hub.users,
+        "users": daemon.engine.users,
         "conditions": counts,
         "total": len(links),
         "matched": sum(map(len, runs)),
@@ -51,39 +51,41 @@ def overview(daemon: Daemon, reload_ok: bool, search: str, limit: int) -> Iterat
 
 
 def detail(daemon: Daemon, name: str) -> bytes | None:
-    link, now = daemon.hub.links.get(name), daemon.clock.now()
+    link, now = daemon.engine.links.get(name), daemon.clock.now()
     if link is None:
         return None
     state = link.state
-    updates, seconds = link.tally.recent_updates(now)
-    first = min((stay.since for stay in link.roster.present.values()), default=None)
+    updates, seconds = link.statistics.recent_updates(now)
+    first = min((member.since for member in link.roster.present.values()), default=None)
     pinned = now < state.pin_ends
     more = {
         "ts": time.time(),
-        "epoch": daemon.hub.header.epoch,
+        "epoch": daemon.engine.metadata.epoch,
         "seq": state.seq,
         "k_min": state.k_min,
         "k_max": state.k_max,
         "bucket": state.bucket,
         "level": state.level,
         "levels": len(link.profile.policy.header.levels),
-        "load_erlangs": link.load(now),
+        "load_erlangs": link.sharing.load(now),
         "recent_updates": updates,
         "recent_seconds": seconds,
         "oldest_user_seconds": None if first is None else now - first,
-        "arrivals": link.tally.arrivals,
-        "denied": link.tally.denied,
+        "doubtful_users": len(link.roster.displaced) + link.members.reserve,
+        "heartbeat_seconds": link.members.heartbeats.interval or None,
+        "arrivals": link.statistics.arrivals,
+        "denied": link.statistics.denied,
         "warmup_seconds": max(state.warm_at - now, 0.0),
         "pin": state.pin if pinned else None,
         "pin_seconds": state.pin_ends - now if pinned else None,
-        "decisions": list(reversed(link.tally.history)),
+        "decisions": list(reversed(link.statistics.history)),
     }
     return encode(_summary(link, now) | more)
 
 
 def _summary(link: Link, now: float) -> dict[str, object]:
     state = link.state
-    updates, seconds = link.tally.recent_updates(now)
+    updates, seconds = link.statistics.recent_updates(now)
     return {
         "link": state.name,
         "condition": _condition(link, now),
@@ -101,17 +103,17 @@ def _summary(link: Link, now: float) -> dict[str, object]:
 def _condition(link: Link, now: float) -> str:
     state, users = link.state, len(link.roster.present)
     # A link that is turning users away dips below k_max at each departure.
-    if users >= state.k_max or now - link.tally.denied_at < link.profile.rules.holding:
+    if users >= state.k_max or now - link.statistics.denied_at < link.profile.rules.holding:
         return "overfull" if users > state.k_max else "full"
     if now < state.warm_at:
         return "warmup"
     if now < state.pin_ends:
         return "pinned"
-    # Only then does the want of a token cost the users anything.
+    # A lack of tokens costs the users nothing unless channels are idle.
     idle = state.channels > max(users, state.k_min)
     return "starved" if idle and state.tokens_now(now) < 2 else "ok"
 
 
 def _efficiency(link: Link, now: float) -> float | None:
-    used, usable = link.tally.usage(now)
+    used, usable = link.statistics.usage(now)
     return used / usable if usable else None

@@ -1,22 +1,22 @@
 """The one module that knows the MQTT client. Messages come in batches, and are acknowledged late.
 
-aiomqtt acknowledges on receipt, queues without bound and awaits each publication, so `_Client`
-reaches into the paho client that it wraps. That is private: the versions are pinned, and the kill
-and overload tests guard it.
+aiomqtt opens the connection, keeps it alive and closes it. It would also acknowledge on receipt,
+queue without bound and await each publication, so messages go through the public interface of the
+paho client that it wraps.
 """
 
 import asyncio
 import random
 import socket
 import ssl
-import struct
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, cast
+from typing import Any
 
 import aiomqtt
 import structlog
+from paho.mqtt.client import MQTT_ERR_QUEUE_SIZE, MQTTMessage, MQTTMessageInfo
 
 from headend.controller import limits
 from headend.controller.config.broker import Broker
@@ -26,10 +26,10 @@ from headend.errors import InputError
 KEEPALIVE = 10
 _TIMEOUT = 10.0
 _UNWRITTEN = 1_000
+_UNCONFIRMED = 50_000
 _STEADY = 5.0
 """A connection that lasted this long resets the back-off."""
 _CORK = getattr(socket, "TCP_CORK", 0)
-_PUBACK = struct.Struct(">BBH").pack
 
 log = structlog.get_logger()
 
@@ -38,112 +38,47 @@ class Disconnected(Exception):
     """The broker can't be reached, refused us, or went away."""
 
 
-class _Client(aiomqtt.Client):
-    def __init__(self, manual_ack: bool, **options: Any) -> None:
-        super().__init__(**options)
-        self.paho = cast(Any, self._client)
-        self.paho.manual_ack_set(manual_ack)
-        self.paho.disable_logger()
-        self.paho._handle_on_message = self._take
-        self.paho._handle_pubackcomp = self._confirm
-        self.inbox: list[Message] = []
-        self.inbox_bytes = self.packets = self.unconfirmed = 0
-        self.resumed = self.paused = self.blocked = False
-        self.stirred = asyncio.Event()
-        self.closed = self._disconnected
-        self.closed.add_done_callback(self._on_closed)
-
-    def read(self) -> None:
-        """Read on until a batch is full. A packet for each turn of the event loop costs more."""
-        sock, packets = self.paho.socket(), -1
-        while sock and packets != self.packets:
-            if len(self.inbox) >= limits.QUEUED_MESSAGES or self.inbox_bytes >= limits.QUEUED_BYTES:
-                self._loop.remove_reader(sock.fileno())
-                self.paused = True
-                return
-            packets = self.packets
-            self.paho.loop_read()
-            sock = self.paho.socket()
-            if isinstance(sock, ssl.SSLSocket) and sock.pending():
-                packets = -1
-
-    def resume(self) -> None:
-        if sock := self.paho.socket():
-            self._loop.add_reader(sock.fileno(), self.read)
-            self._loop.call_soon(self.read)  # TLS may hold data that the socket doesn't show
-        self.paused = False
-
-    def write(self) -> None:
-        """Write at once, and wait for the socket only if it is full."""
-        if self.paho.want_write():
-            self.paho.loop_write()
-        if self.paho.want_write() and (sock := self.paho.socket()):
-            self._loop.add_writer(sock.fileno(), self.write)
-        elif self.blocked:
-            self.stirred.set()
-
-    def _take(self, message: Any) -> None:
-        payload = message.payload[: limits.PAYLOAD_BYTES + 1]
-        topic = message._topic.decode(errors="replace")
-        self.inbox.append(Message(topic, payload, message.retain, message.dup, message.mid))
-        self.inbox_bytes += len(payload) + len(topic)
-        self.packets += 1
-        self.stirred.set()
-
-    def _confirm(self, _: str) -> int:
-        self.packets += 1
-        self.unconfirmed -= 1
-        self.stirred.set()
-        return 0
-
-    def _on_socket_open(self, *details: Any) -> None:
-        super()._on_socket_open(*details)
-        self._loop.call_soon_threadsafe(self.resume)
-
-    def _on_socket_register_write(self, *_: Any) -> None:
-        self._loop.call_soon_threadsafe(self.write)
-
-    def _on_connect(self, client: Any, userdata: Any, flags: Any, *rest: Any) -> None:
-        self.resumed = flags.session_present
-        super()._on_connect(client, userdata, flags, *rest)
-
-    def _on_disconnect(self, *details: Any) -> None:
-        # A proxy accepts and then closes while its broker is away. aiomqtt would wait that out.
-        if not self._connected.done():
-            self._connected.set_exception(aiomqtt.MqttError("the connection was closed at once"))
-        elif not self._connected.cancelled():
-            super()._on_disconnect(*details)
-
-    def _on_subscribe(self, client: Any, userdata: Any, mid: int, *rest: Any) -> None:
-        if mid in self._pending_subscribes:
-            super()._on_subscribe(client, userdata, mid, *rest)
-
-    def _on_closed(self, closed: "asyncio.Future[None]") -> None:
-        if not closed.cancelled():
-            closed.exception()  # or asyncio logs that nobody looked
-        self.stirred.set()
-
-
 class Session:
     """One connection. Waiting on it raises `Disconnected` once it has ended."""
 
-    def __init__(self, client: _Client) -> None:
-        self._client, self._paho = client, client.paho
-        self.resumed = client.resumed
+    def __init__(self, client: aiomqtt.Client, manual_ack: bool) -> None:
+        self.resumed = False
         """Whether the broker still had our session, and so the messages that we missed."""
         self.heard_at = time.monotonic()
-        """When `receive` last found that the broker had sent anything."""
+        """When the broker last sent anything."""
         self.refused: set[str] = set()
-        """The filters that the broker would not subscribe to."""
-        self._packets = 0
+        """The filters that the broker has refused, or granted at a lower QoS than was asked."""
+        self._client, self._loop = client, asyncio.get_running_loop()
+        self._inbox: list[Message] = []
+        self._inbox_bytes = self._unwritten = 0
+        self._subscribing: dict[int, list[tuple[str, int]]] = {}
+        self._last_published: MQTTMessageInfo | None = None
+        self._paused = self._leaving = self._waiting = False
+        self._activity, self._closed = asyncio.Event(), self._loop.create_future()
+
+        paho = self._paho = client._client  # the one private name that is used
+        paho.manual_ack_set(manual_ack)
+        paho.disable_logger()
+        self._theirs: Any = paho.on_connect, paho.on_disconnect, paho.on_socket_open
+        paho.on_connect, paho.on_disconnect = self._on_connect, self._on_disconnect
+        paho.on_message, paho.on_subscribe = self._on_message, self._on_subscribe
+        paho.on_publish = paho.on_unsubscribe = paho.on_socket_unregister_write = None
+        paho.on_socket_open = self._on_socket_open
+        paho.on_socket_register_write = lambda *_: self._soon(self.send)
 
     async def subscribe(self, *filters: str, qos: int = 1) -> None:
-        results = await self._client.subscribe([(topic, qos) for topic in filters])
-        self.refused.update(f for f, code in zip(filters, results, strict=False) if code == 0x80)
+        self.subscribe_nowait(*filters, qos=qos)
+        await self._until(lambda: not self._subscribing, _TIMEOUT)
 
     def subscribe_nowait(self, *filters: str, qos: int = 1) -> None:
         """For when the answer may be stuck behind a backlog. It precedes what is published next."""
-        self._paho.subscribe([(topic, qos) for topic in filters])
+        wanted = [(topic, qos) for topic in filters]
+        if packet_id := self._paho.subscribe(wanted)[1]:
+            self._subscribing[packet_id] = wanted
+
+    def unsubscribe(self, *filters: str) -> None:
+        self.refused.difference_update(filters)
+        self._paho.unsubscribe(list(filters))
 
     def ask_retained(self, topic: str) -> None:
         """Subscribing, even again, makes the broker send what it has retained."""
@@ -151,88 +86,202 @@ class Session:
 
     async def receive(self, timeout: float) -> list[Message]:
         """Wait up to `timeout` seconds for a message, then take all that have come, if any."""
-        client = self._client
-        if client.inbox or timeout <= 0:
+        if self._inbox or timeout <= 0:
             await asyncio.sleep(0)
         else:
-            timer = asyncio.get_running_loop().call_later(timeout, client.stirred.set)
+            timer = self._loop.call_later(timeout, self._activity.set)
             try:
-                await self._stirring()
+                await self._next_activity()
             finally:
                 timer.cancel()
-        if self._packets != client.packets:
-            self._packets, self.heard_at = client.packets, time.monotonic()
-        if not client.inbox:
+        if not self._inbox:
             self._check()
-        batch, client.inbox, client.inbox_bytes = client.inbox, [], 0
-        if client.paused:
-            client.resume()
+        batch, self._inbox, self._inbox_bytes = self._inbox, [], 0
+        if self._paused:
+            self._resume()
         return batch
 
     def interrupt(self) -> None:
         """Make a waiting `receive` return now."""
-        self._client.stirred.set()
+        self._activity.set()
 
     async def publish(self, topic: str, payload: bytes, retain: bool = False, qos: int = 1) -> None:
-        """Queue a message. Waits only while the socket is far behind.
-
-        It isn't kept for its confirmation, which may be stuck behind a backlog: a connection is
-        never resumed, and callers send again what matters.
-        """
-        if len(self._paho._out_packet) >= _UNWRITTEN:
-            self._client.blocked = True
+        """Queue a message. Waits only while the socket is far behind."""
+        if self._unwritten >= _UNWRITTEN:
             await self._until(lambda: not self._paho.want_write(), _TIMEOUT)
-            self._client.blocked = False
         self._check()
-        if not qos:
+        self._unwritten += 1
+        published = self._paho.publish(topic, payload, qos, retain)
+        if published.rc == MQTT_ERR_QUEUE_SIZE:
+            # Packet ids have run out, since confirmations are stuck behind a backlog.
             self._paho.publish(topic, payload, 0, retain)
-            return
-        self._client.unconfirmed += 1
-        self._paho._send_publish(self._paho._mid_generate(), topic.encode(), payload, 1, retain)
+        elif qos and not published.rc:
+            self._last_published = published
 
-    def acknowledge(self, ids: list[int]) -> None:
+    def acknowledge(self, ids: Iterable[int]) -> None:
         """Acknowledgements go behind what was published before, so the broker takes that first."""
-        if ids:  # in one write: one each would cost both ends as much as the messages did
-            packets = b"".join([_PUBACK(0x40, 2, message_id) for message_id in ids])
-            self._paho._packet_queue(0x40, packets, 0, 1)
+        ack = self._paho.ack
+        for packet_id in ids:
+            ack(packet_id, 1)
 
     def send(self) -> None:
         """Write what is queued now, without waiting for the event loop's next turn."""
-        # Corked, a batch leaves in a few segments, and wakes the broker once.
-        sock = self._paho.socket() if _CORK and len(self._paho._out_packet) > 2 else None
-        if sock:
-            sock.setsockopt(socket.IPPROTO_TCP, _CORK, 1)
-        self._client.write()
-        if sock and sock.fileno() >= 0:
-            sock.setsockopt(socket.IPPROTO_TCP, _CORK, 0)
+        paho = self._paho
+        if (sock := paho.socket()) and paho.want_write():
+            # Corked, a batch leaves in a few segments, and wakes the broker once.
+            self._cork(True)
+            paho.loop_write()
+            self._cork(False)
+        if (sock := paho.socket()) and paho.want_write():
+            self._loop.add_writer(sock.fileno(), self._on_writable, sock.fileno())
+        else:
+            self._unwritten = 0
+        if self._waiting:
+            self._activity.set()
 
     async def flush(self, timeout: float = _TIMEOUT) -> None:
         """Wait until the broker has confirmed all our messages."""
-        await self._until(lambda: self._client.unconfirmed <= 0, timeout)
+        if last := self._last_published:
+            await self._until(last.is_published, timeout)
+
+    # Opening and closing
+
+    async def open(self) -> None:
+        # A proxy accepts and then closes while its broker is away. aiomqtt would wait that out.
+        opening = asyncio.ensure_future(self._client.__aenter__())
+        opening.add_done_callback(lambda done: done.cancelled() or done.exception())
+        try:
+            await asyncio.wait([opening, self._closed], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([opening], timeout=0.05)  # a refusal has a reason to give
+            if not opening.done():
+                raise Disconnected("the connection was closed at once")
+            opening.result()
+        except aiomqtt.MqttError as error:
+            raise Disconnected(str(error)) from error
+        finally:
+            opening.cancel()
+
+    async def close(self) -> None:
+        """Disconnect cleanly, so that the broker sends no will."""
+        self._leaving = True
+        if not self._closed.done():
+            with suppress(aiomqtt.MqttError):
+                await self._client.__aexit__(None, None, None)
+
+    def abort(self) -> None:
+        """Close the socket with no goodbye, so that the broker sends the will."""
+        self._leaving = False
+        if not self._closed.done():
+            self._closed.set_result(None)
+        if sock := self._paho.socket():
+            self._loop.remove_reader(sock.fileno())
+            self._loop.remove_writer(sock.fileno())
+            sock.close()
+            self._paho.loop_read()  # which finds it closed, and tidies up
+
+    # Reading and writing
+
+    def _read(self) -> None:
+        """Read on until a batch is full. A packet for each turn of the event loop costs more."""
+        paho, inbox, count = self._paho, self._inbox, -1
+        sock, self.heard_at = paho.socket(), time.monotonic()
+        while sock and (
+            count != len(inbox) or (isinstance(sock, ssl.SSLSocket) and sock.pending())
+        ):
+            count = len(inbox)
+            if count >= limits.QUEUED_MESSAGES or self._inbox_bytes >= limits.QUEUED_BYTES:
+                self._loop.remove_reader(sock.fileno())
+                self._paused = True
+                break
+            paho.loop_read()
+            sock = paho.socket()
+        if inbox or self._waiting:
+            self._activity.set()
+
+    def _resume(self) -> None:
+        self._paused = False
+        if self._closed.done():
+            self.abort()  # the socket opened after we had given up on it
+        elif sock := self._paho.socket():
+            self._loop.add_reader(sock.fileno(), self._read)
+            if isinstance(sock, ssl.SSLSocket) and sock.pending():
+                self._loop.call_soon(self._read)
+
+    def _cork(self, on: bool) -> None:
+        if _CORK and isinstance(sock := self._paho.socket(), socket.socket):
+            sock.setsockopt(socket.IPPROTO_TCP, _CORK, on)
+
+    def _on_writable(self, descriptor: int) -> None:
+        self._loop.remove_writer(descriptor)
+        self.send()
+
+    def _soon(self, callback: Callable[[], None]) -> None:
+        """paho connects in another thread, which may outlast the event loop."""
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(callback)
+
+    # paho's callbacks
+
+    def _on_socket_open(self, *details: Any) -> None:
+        self._theirs[2](*details)
+        self._soon(self._resume)
+
+    def _on_connect(self, client: Any, userdata: Any, flags: Any, *rest: Any) -> None:
+        self.resumed = flags.session_present
+        self._theirs[0](client, userdata, flags, *rest)
+
+    def _on_disconnect(self, *details: Any) -> None:
+        if self._leaving:
+            self._theirs[1](*details)
+        if not self._closed.done():
+            self._closed.set_result(None)
+        self._activity.set()
+
+    def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
+        payload = bytes(message.payload[: limits.PAYLOAD_BYTES + 1])
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:
+            topic = ""
+        self._inbox.append(Message(topic, payload, message.retain, message.dup, message.mid))
+        self._inbox_bytes += len(payload) + len(topic)
+
+    def _on_subscribe(self, _: Any, __: Any, packet_id: int, granted: Any, ___: Any) -> None:
+        for (topic, qos), code in zip(self._subscribing.pop(packet_id, ()), granted, strict=False):
+            refused = code.is_failure or code.value < qos
+            (self.refused.add if refused else self.refused.discard)(topic)
+
+    # Waiting
 
     async def _until(self, done: Callable[[], bool], timeout: float) -> None:
+        self._waiting = True
         try:
             async with asyncio.timeout(timeout):
                 while not done():
-                    await self._stirring()
+                    await self._next_activity()
         except TimeoutError:
             raise Disconnected("the broker stopped taking messages") from None
+        finally:
+            self._waiting = False
 
-    async def _stirring(self) -> None:
+    async def _next_activity(self) -> None:
         self._check()
-        self._client.stirred.clear()
-        await self._client.stirred.wait()
+        self._activity.clear()
+        await self._activity.wait()
 
     def _check(self) -> None:
-        if self._client.closed.done():
+        if self._closed.done():
             raise Disconnected("the connection was lost")
 
 
 @asynccontextmanager
 async def connect(
-    broker: Broker, persistent_id: str | None = None, will: tuple[str, bytes] | None = None
+    broker: Broker,
+    client_id: str | None = None,
+    will: tuple[str, bytes] | None = None,
+    persistent: bool = False,
 ) -> AsyncIterator[Session]:
-    """With `persistent_id`, the broker keeps messages until they are acknowledged.
+    """With a `persistent` session, the broker keeps messages until they are acknowledged.
 
     `will` is a topic and a payload, which the broker retains if the connection breaks.
     """
@@ -240,31 +289,29 @@ async def connect(
         password, tls_context = broker.password(), broker.tls_context()
     except InputError as error:  # they may be in the middle of being renewed
         raise Disconnected(str(error)) from error
-    client = _Client(
-        manual_ack=bool(persistent_id),
+    client = aiomqtt.Client(
         hostname=broker.host,
         port=broker.port,
         username=broker.username,
         password=password,
         tls_context=tls_context,
-        identifier=persistent_id or f"headend{random.SystemRandom().getrandbits(64):016x}",
-        clean_session=not persistent_id,
+        identifier=client_id or f"headend{random.SystemRandom().getrandbits(64):016x}",
+        clean_session=not persistent,
         will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
         keepalive=KEEPALIVE,
         timeout=_TIMEOUT,
+        max_inflight_messages=0,  # a window would let acknowledgements overtake publications
+        max_queued_outgoing_messages=_UNCONFIRMED,
         # Without this, each round trip at QoS 1 stalls for some 40 ms.
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
     )
+    session = Session(client, manual_ack=persistent)
     try:
-        await client.__aenter__()
-        yield Session(client)
-        with suppress(aiomqtt.MqttError):
-            await client.__aexit__(None, None, None)
-    except aiomqtt.MqttError as error:
-        raise Disconnected(str(error)) from error
+        await session.open()
+        yield session
+        await session.close()
     finally:
-        # Leaving by an error closes the socket with no goodbye, so the broker sends the will.
-        client.paho._sock_close()
+        session.abort()
 
 
 async def persist(broker: Broker, work: Callable[[], Awaitable[None]]) -> None:

@@ -5,8 +5,9 @@ import time
 
 from headend.controller import limits
 from headend.controller.config.settings import Config
+from headend.controller.core.inputs import Pin
 from headend.controller.mqtt import client as mqtt
-from headend.controller.mqtt.payloads import Pin, encode
+from headend.controller.mqtt.payloads import encode
 from headend.controller.mqtt.topics import is_level
 from headend.errors import InputError
 

@@ -1,12 +1,22 @@
-"""What the daemon learns from messages that it sends to itself through the broker.
+"""Detects message loss from numbered probes that the daemon sends to itself. No I/O and no clock.
 
-A broker accepts a denied subscription or publication in silence, and drops what its queue can't
-hold. A probe that comes back shows that the way is open, and that the backlog before it is drained.
-A gap in the probes shows a loss, and a stranger's probe shows a second daemon. No I/O and no clock.
+A broker drops what its queue can't hold, and tells nobody. The daemon sends a probe ahead of every
+group of acknowledgements, and so each way of losing messages leaves a trace:
+
+    the broker                      the trace
+    drops the newest message        The queue stays full until an acknowledgement, so the probe
+                                    before that is dropped too, and leaves a gap.
+    ... while the daemon is away    So is the knock, a probe sent just before connecting.
+    drops the oldest, or forgets    The newest probe is never acknowledged. It must come again
+    or holds back what it had sent  after a reconnection.
+    drops the oldest, at any time   A probe has waited behind as many messages as the queue holds.
+
+A probe's echo also marks the end of a backlog, and a stranger's probe shows a second daemon.
 """
 
 import enum
 import math
+from collections import deque
 
 from msgspec import Struct
 
@@ -20,60 +30,121 @@ class Probe(Struct, tag_field="event", tag="probe"):
     started: float
     """In Unix seconds. Of two daemons on one prefix, the older stays."""
     number: int
-    """Negative for a knock, from a daemon that is not steering yet."""
+    """From 1. It is negative for a knock, and 0 for one that is sent only to be retained."""
+    echoed: int = 0
+    """The probes up to this one were accounted for when it was sent."""
+    store: str = ""
+    clock: float = 0.0
+    """The id of the sender's state, and the time of its last commit."""
 
 
-class News(enum.Enum):
-    NONE = enum.auto()
+class Finding(enum.Flag):
+    NONE = 0
     LOSS = enum.auto()
+    BACKLOG_ENDED = enum.auto()
     YOUNGER_RIVAL = enum.auto()
     OLDER_RIVAL = enum.auto()
 
 
-class Prober:
-    def __init__(self, daemon: str, started: float) -> None:
-        self._daemon, self._started = daemon, started
+class LossDetector:
+    def __init__(self, daemon: str, started: float, store: str, cursor: Probe | None) -> None:
+        self._daemon, self._started, self._store = daemon, started, store
+        self.cursor = cursor
+        """The newest probe heard from this daemon, or from an earlier one with the same state."""
+        self.saved_clock = 0.0
         self.draining = True
         self.losses = 0
-        self.due = self._echoed_at = -math.inf
-        self._sent = self._echoed = self._marker = self._knock = 0
+        self.cause = ""
+        """Of the latest loss."""
+        self._heard = {cursor.daemon: cursor.number} if cursor else {}
+        self._sent = self._sent_earlier = self._echoed = self._marker = self._knock = 0
+        self._echoed_at, self._queue_limit = -math.inf, math.inf
+        self._positions: deque[tuple[int, int]] = deque(maxlen=100_000)
         self._awaits_knock = self._ever_echoed = False
+        self._awaits_resend: Probe | None = None
+
+    def connected(self, resumed: bool, queue_limit: float) -> None:
+        """`queue_limit` is infinite for a broker that is known never to drop its oldest."""
+        self._echoed = self._sent_earlier = self._sent
+        self._echoed_at, self._queue_limit = -math.inf, queue_limit
+        self._awaits_knock, self._awaits_resend = resumed, self.cursor if resumed else None
+        self._positions.clear()
+
+    def start_backlog(self) -> None:
+        """Treat all that comes before the next probe as a backlog."""
+        self.draining, self._marker = True, self._sent + 1
 
     def knock(self) -> Probe:
-        """To send just before connecting. It joins the session's queue unless that is full."""
         self._knock -= 1
-        return Probe(self._daemon, self._started, self._knock)
+        return self.make(self._knock)
 
-    def connected(self, resumed: bool) -> None:
-        self._echoed, self._echoed_at, self._awaits_knock = self._sent, -math.inf, resumed
-        self.drain()
+    def next_probe(self, received: int) -> Probe:
+        """`received` counts this connection's messages so far."""
+        self._sent += 1
+        self._positions.append((self._sent, received))
+        return self.make(self._sent)
 
-    def drain(self) -> None:
-        """Treat all that comes before the next probe as a backlog."""
-        self.draining, self.due, self._marker = True, -math.inf, self._sent + 1
+    def make(self, number: int) -> Probe:
+        return Probe(
+            self._daemon, self._started, number, self._echoed, self._store, self.saved_clock
+        )
 
-    def send(self, now: float) -> Probe:
-        self._sent, self.due = self._sent + 1, now + PERIOD
-        return Probe(self._daemon, self._started, self._sent)
-
-    def hear(self, probe: Probe, now: float) -> News:
-        if probe.daemon == self._daemon:
-            return self._hear_own(probe.number, now)
-        if probe.number < 0 or not self._ever_echoed:
-            return News.NONE  # what came before we started is history
-        if (probe.started, probe.daemon) > (self._started, self._daemon):
-            return News.YOUNGER_RIVAL
-        return News.NONE if self.draining else News.OLDER_RIVAL
+    @property
+    def outstanding(self) -> bool:
+        return self._sent > self._echoed
 
     def hears_itself(self, now: float) -> bool:
         return now - self._echoed_at < PATIENCE
 
-    def _hear_own(self, number: int, now: float) -> News:
-        self._awaits_knock &= number != self._knock
-        if number <= self._echoed:
-            return News.NONE
-        lost, self._awaits_knock = self._awaits_knock or number > self._echoed + 1, False
-        self._echoed, self._echoed_at, self._ever_echoed = number, now, True
-        self.draining &= number < self._marker
-        self.losses += lost
-        return News.LOSS if lost else News.NONE
+    def hear(self, probe: Probe, resent: bool, received: int, now: float) -> Finding:
+        own = probe.daemon == self._daemon
+        if probe.number <= 0:
+            self._awaits_knock &= not (own and probe.number == self._knock)
+            return Finding.NONE
+        if not own and self._ever_echoed and not resent:
+            if (probe.started, probe.daemon) > (self._started, self._daemon):
+                return Finding.YOUNGER_RIVAL
+            return Finding.NONE if self.draining else Finding.OLDER_RIVAL
+        if probe.store != self._store or (not own and self._ever_echoed and not self.draining):
+            return Finding.NONE
+        cause, found = self._check_sequence(probe), Finding.NONE
+        if not own or probe.number <= self._sent_earlier:
+            self._hear_earlier(probe)
+        elif probe.number > self._echoed:
+            cause = self._check_echo(probe.number, received) or cause
+            self._echoed, self._echoed_at, self._ever_echoed = probe.number, now, True
+            if self.draining and probe.number >= self._marker:
+                self.draining, found = False, Finding.BACKLOG_ENDED
+        if cause:
+            self.losses, self.cause, found = self.losses + 1, cause, found | Finding.LOSS
+        return found
+
+    def _check_sequence(self, probe: Probe) -> str | None:
+        heard = self._heard.get(probe.daemon, 0)
+        if probe.number <= heard:
+            return None
+        self._heard[probe.daemon], self.cursor = probe.number, probe
+        if probe.number > max(heard, probe.echoed) + 1:
+            return "the broker's queue for the daemon overflowed"
+        return None
+
+    def _hear_earlier(self, probe: Probe) -> None:
+        """An older one than was last heard would show that the broker's data went back."""
+        if last := self._awaits_resend:
+            same = probe.daemon == last.daemon
+            if probe.number >= last.number if same else probe.clock >= last.clock:
+                self._awaits_resend = None
+
+    def _check_echo(self, number: int, received: int) -> str | None:
+        depth = 0
+        while self._positions and self._positions[0][0] <= number:
+            depth = received - self._positions.popleft()[1]
+        knock, resend = self._awaits_knock, self._awaits_resend
+        self._awaits_knock, self._awaits_resend = False, None
+        if knock:
+            return "the broker's queue for the daemon overflowed while it was away"
+        if resend:
+            return "the broker did not at once send again what the daemon had not acknowledged"
+        if depth >= 0.9 * self._queue_limit:
+            return f"a backlog of {depth:,} messages was near broker.queue_limit, or over it"
+        return None

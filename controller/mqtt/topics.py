@@ -61,6 +61,17 @@ class Topics:
     def replies(self, link: str, reply_to: str) -> str:
         return f"{self.out}/links/{link}/replies/{reply_to}"
 
+    def split_event_filters(self) -> list[str]:
+        """These catch a link's events at a broker that takes a dot in its name for a slash."""
+        return [self.events("/".join("+" * levels)) for levels in range(2, 9)]
+
+    def is_split_events(self, topic: str) -> bool:
+        root = f"{self.prefix}/links/"
+        if topic.startswith(root):
+            rest = self.split(topic)[1]
+            return rest.endswith("/events") and not rest.startswith(("replies/", "presence/"))
+        return topic.startswith(root.replace(".", "/"))
+
     def split(self, topic: str) -> tuple[str, str]:
         """A link's name and the rest of its topic; empty for a topic that is no link's."""
         root = f"{self.prefix}/links/"

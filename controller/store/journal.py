@@ -1,72 +1,54 @@
-"""The state on disk: a journal in SQLite, with one row for each batch.
+"""The state on disk: a journal in SQLite, with one row for each commit.
 
 A row for each user would dirty a page for each event. Appending costs the same however many links
-there are. Once the journal has trebled, each batch also carries a few links whole, and when all of
-them have been carried, the rows before are deleted.
+there are. Once the journal has trebled, each commit also holds a few links whole, and when all of
+them have been written, the rows before are deleted.
 """
 
-import fcntl
 import os
 import sqlite3
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 from zlib import crc32
 
 import msgspec
 import structlog
 
-from headend.controller.core.engine import Hub
-from headend.controller.core.records import Entry, Receipt, Saved
+from headend.controller import limits
+from headend.controller.core.records import Record, SavedState
+from headend.controller.store.format import VERSION, Commit, Receipt, decode, encode
+from headend.controller.store.lock import StateLock
 from headend.errors import InputError
 
-VERSION = 1
 _LEAST_BYTES = 4 << 20
-_SOUND, _FAILED = b".", b"!"
 _UNUSABLE = ("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PERM", "SQLITE_BUSY")
 
 log = structlog.get_logger()
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Entry).decode
 
 
 class Store:
     """Opening takes a lock that lasts until `close`, or until the process dies."""
 
     def __init__(self, folder: Path, shadow: bool) -> None:
-        name = "shadow" if shadow else "state"
-        self.path = folder / f"{name}.sqlite"
+        self.lock = StateLock(folder, shadow)
+        self.path = self.lock.path.with_suffix(".sqlite")
         self.failing = False
         """The last commit failed, so memory is ahead of the disk."""
+        self.receipts: deque[Receipt] = deque(maxlen=limits.RECEIPTS)
+        """Those of the latest commits, oldest first."""
+        self.cursor = b""
         self._db: sqlite3.Connection | None = None
+        self._version = VERSION
         self._bytes = self._whole_bytes = self._first_kept = self._inode = 0
-        self._marked, self._shadowed = b"", folder / "shadowed"
-        self._to_carry: list[str] = []
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock = os.open(folder / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if shadow:
-                self._shadowed.touch()
-            self.was_shadowed = not shadow and self._shadowed.exists()
-            """Shadow mode has run since this state was saved."""
-        except BlockingIOError:
-            os.close(self._lock)
-            raise InputError(
-                f"Another headend daemon is using the state in {folder}. Stop it first, or give "
-                "this one its own state_dir and prefix."
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"{folder}: cannot keep state there ({error.strerror}). "
-                "Set state_dir to a folder that this user can write."
-            ) from error
+        self._compacting: Iterator[Record] | None = None
 
-    def load(self) -> tuple[Saved, bool]:
+    def load(self) -> tuple[SavedState, bool]:
         """The saved state, and whether it is all there is: nothing was lost or left unsaved."""
-        # The lock file holds one byte, which can be rewritten even on a full disk.
-        self._marked, saved = os.pread(self._lock, 1, 0), Saved()
+        saved = SavedState()
         if self.path.exists():
             try:
                 self._replay(saved)
@@ -76,57 +58,64 @@ class Store:
                         f"{self.path}: cannot open it ({error}). Check its owner and permissions."
                     ) from error
                 self._set_aside(error)
-                return Saved(), False
-        missing = self._marked == _SOUND and not self.has_rows
-        return saved, self._marked != _FAILED and not missing
+                self.receipts.clear()
+                self.cursor = b""
+                return SavedState(), False
+        committed = self.lock.last_commit_ok
+        return saved, committed is None or (committed and self.has_rows)
 
     @property
     def has_rows(self) -> bool:
         return self._bytes > 0
 
-    def commit(self, hub: Hub, receipts: list[Receipt], all_receipts: Iterable[Receipt]) -> bool:
-        """Make the batch durable. Returns False, and sets `failing`, if the disk won't have it."""
-        records = hub.take_unsaved()
-        starting = self.failing or (
-            not self._to_carry and self._bytes > max(_LEAST_BYTES, 3 * self._whole_bytes)
+    def commit(self, commit: Commit, whole_records: Callable[[], Iterator[Record]]) -> bool:
+        """Make it durable. Returns False, and sets `failing`, if the disk won't have it.
+
+        `whole_records` gives the whole state, for when the journal is to be written afresh.
+        """
+        self.receipts.extend(commit.receipts)
+        self.cursor = commit.cursor or self.cursor
+        at_once = self.failing or self._version < VERSION
+        starting = at_once or (
+            not self._compacting and self._bytes > max(_LEAST_BYTES, 3 * self._whole_bytes)
         )
+        records, receipts, cursor, finishing = commit.records, commit.receipts, commit.cursor, False
         if starting:
-            self._to_carry, receipts = [*hub.retired, *hub.links], list(all_receipts)
-        carrying = starting or bool(self._to_carry)
-        count = len(self._to_carry) if self.failing else 4 + len(records) // 8
-        carried = hub.whole_records(self._to_carry[:count])
-        del self._to_carry[:count]
-        body = _encode(Entry(hub.header, records + carried, receipts))
+            self._compacting, receipts, cursor = whole_records(), list(self.receipts), self.cursor
+        if self._compacting:
+            count = None if at_once else 4 + len(records) // 8
+            whole = list(islice(self._compacting, count))
+            records, finishing = records + whole, len(whole) != count
+        body = encode(Commit(commit.header, records, receipts, cursor))
         try:
             with self._open() as db:
                 insert = "INSERT INTO journal (crc, entry) VALUES (?, ?)"
                 row = db.execute(insert, (crc32(body), body)).lastrowid or 0
                 if starting:
                     self._first_kept, self._bytes = row, 0
-                if carrying and not self._to_carry:
+                if finishing:
                     db.execute("DELETE FROM journal WHERE id < ?", (self._first_kept,))
+                if self._version < VERSION:
+                    db.execute(f"PRAGMA user_version = {VERSION}")
             # SQLite would go on writing to a file that has been deleted.
             if self.path.stat().st_ino != self._inode:
                 raise FileNotFoundError("the file was replaced")
-            self._mark(_SOUND)
-            if self.was_shadowed:
-                self.was_shadowed = False
-                self._shadowed.unlink(missing_ok=True)
+            self.lock.note_commit(ok=True)
         except (sqlite3.Error, OSError) as error:
             self._fail(error)
             return False
         if self.failing:
             log.warning("state is being saved again", file=str(self.path))
-        self._bytes, self.failing = self._bytes + len(body), False
-        if carrying:
-            self._whole_bytes = self._bytes
+        self._bytes, self.failing, self._version = self._bytes + len(body), False, VERSION
+        if finishing:
+            self._whole_bytes, self._compacting = self._bytes, None
         return True
 
     def close(self) -> None:
         self._disconnect()
-        os.close(self._lock)
+        self.lock.release()
 
-    def _replay(self, saved: Saved) -> None:
+    def _replay(self, saved: SavedState) -> None:
         try:
             db = self._open()
         except sqlite3.OperationalError as error:
@@ -139,7 +128,10 @@ class Store:
         for row, crc, body in db.execute("SELECT id, crc, entry FROM journal ORDER BY id"):
             if crc != crc32(body) or last not in (None, row - 1):
                 raise ValueError(f"row {row} of the journal is corrupt")
-            saved.add(_decode(body))
+            commit = decode(body, self._version)
+            saved.apply(commit.header, commit.records)
+            self.receipts.extend(commit.receipts)
+            self.cursor = commit.cursor or self.cursor
             last, self._bytes = row, self._bytes + len(body)
 
     def _open(self, locking: str = "NORMAL") -> sqlite3.Connection:
@@ -161,6 +153,7 @@ class Store:
                     "BEGIN; CREATE TABLE journal (id INTEGER PRIMARY KEY, crc INTEGER, entry BLOB);"
                     f"PRAGMA user_version = {VERSION}; COMMIT"
                 )
+            self._version = version or VERSION
             self._inode = self.path.stat().st_ino
         return self._db
 
@@ -172,7 +165,7 @@ class Store:
                 error=str(error),
             )
         self.failing = True
-        self._mark(_FAILED)
+        self.lock.note_commit(ok=False)
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             self._set_aside(error)
         self._disconnect()
@@ -180,7 +173,7 @@ class Store:
     def _set_aside(self, error: Exception) -> None:
         kept = f"{self.path}.damaged-{time.strftime('%Y%m%dT%H%M%S')}-{os.getpid()}"
         log.error("state is damaged; going to k_max", error=str(error), kept_as=kept)
-        self._mark(_FAILED)
+        self.lock.note_commit(ok=False)
         # Renaming comes first, since closing would fold the log into the damaged file.
         for suffix in ("", "-wal", "-shm"):
             with suppress(OSError):
@@ -193,9 +186,13 @@ class Store:
             self._db.close()
         self._db = None
 
-    def _mark(self, mark: bytes) -> None:
-        if mark != self._marked:
-            with suppress(OSError):
-                os.pwrite(self._lock, mark, 0)
-                os.fsync(self._lock)
-                self._marked = mark
+
+def idle_store_id(folder: Path, shadow: bool) -> str | None:
+    """The id of that mode's state, if it has any and no daemon is using it."""
+    path = StateLock.path_for(folder, shadow).with_suffix(".sqlite")
+    if not path.exists() or StateLock.is_held(folder, shadow):
+        return None
+    with suppress(sqlite3.Error, msgspec.DecodeError), closing(sqlite3.connect(path)) as db:
+        for (body,) in db.execute("SELECT entry FROM journal ORDER BY id DESC LIMIT 1"):
+            return decode(body, VERSION).header.store
+    return None

@@ -17,18 +17,22 @@ def check(config: ConfigFile, json: Json = False) -> None:
             "updates_per_hour": round(profile.rules.refill * 3600, 9),
             "bucket": profile.rules.bucket,
             "levels": len(profile.policy.bank),
-            "warmup": profile.warmup,
-            "expire_after": profile.expire_after,
+            "warmup": "auto" if profile.warmup is None else profile.warmup,
+            "expire_after": profile.expire_after or "auto",
         }
         for name, profile in Profiles.load(config).by_entry.items()
     ]
     if json:
         print_json({"links": links})
         return
-    formats = {"warmup": format_duration, "expire_after": format_duration}
+    formats = {"warmup": _duration, "expire_after": _duration}
     rows = ([formats.get(key, _plain)(value) for key, value in link.items()] for link in links)
     print_table(list(links[0]), rows)
     print(f"\n{config} is valid.")
+
+
+def _duration(value: Any) -> str:
+    return value if isinstance(value, str) else format_duration(value)
 
 
 def _plain(value: object) -> str:

@@ -13,18 +13,10 @@ from typing import Literal
 from msgspec import Struct
 
 from headend.controller import limits
-from headend.controller.config.profiles import Profile
-from headend.controller.mqtt.payloads import (
-    Arrival,
-    Denial,
-    Departure,
-    Heartbeat,
-    Message,
-    Reply,
-    Update,
-    read,
-    read_events,
-)
+from headend.controller.core.inputs import Arrival, Departure, Heartbeat
+from headend.controller.core.outputs import Update
+from headend.controller.core.profile import Profile
+from headend.controller.mqtt.payloads import Denial, Message, Reply, read, read_events
 from headend.controller.mqtt.topics import Topics
 from headend.simulator.live.membership import GRACE, Moment, ObservedMembership
 
@@ -74,7 +66,7 @@ class BudgetCheck:
 class LinkAudit:
     def __init__(self, name: str, profile: Profile) -> None:
         self.name, self._rules = name, profile.rules
-        self.membership = ObservedMembership(self._rules.k_max, profile.expire_after)
+        self.membership = ObservedMembership(self._rules.k_max, profile)
         self.update: Update | None = None
         self._retained = False
         self.broken: Counter[Promise] = Counter()

@@ -10,13 +10,19 @@ from collections import OrderedDict
 
 from msgspec import Struct
 
+from headend.controller.core.inputs import Arrival, Departure, Heartbeat, Snapshot
+from headend.controller.core.profile import Profile
 from headend.controller.core.roster import LATE
-from headend.controller.mqtt.payloads import Arrival, Departure, Heartbeat, Snapshot
 
 GRACE = 10.0
 """The longest that a busy machine is taken to hold up a message, in seconds."""
 
 _ANY_CONN = frozenset({None, "\0another"})
+
+
+def heartbeat_period(profile: Profile) -> float:
+    """How often simulated users say that they are still there."""
+    return profile.expire_after / 4 if profile.expire_after else profile.rules.holding
 
 
 class Moment(Struct, frozen=True, gc=False):
@@ -37,8 +43,9 @@ class ObservedMember(Struct, gc=False):
 
 
 class ObservedMembership:
-    def __init__(self, k_max: int, expire_after: float) -> None:
-        self._k_max, self._expire_after = k_max, expire_after
+    def __init__(self, k_max: int, profile: Profile) -> None:
+        self._k_max, self._certain_for = k_max, 2 * heartbeat_period(profile)
+        self._possible_for = 2 * (profile.expire_after or math.inf) + GRACE
         self.possible: OrderedDict[str, ObservedMember] = OrderedDict()
         self.certain: OrderedDict[str, ObservedMember] = OrderedDict()
         self.lapsed = 0
@@ -51,11 +58,11 @@ class ObservedMembership:
 
     def advance(self, moment: Moment) -> None:
         self._moment = moment
-        since = moment.now - self._expire_after / 2
+        since = moment.now - self._certain_for
         while self.certain and next(iter(self.certain.values())).heard.earliest < since:
             self.certain.popitem(last=False)
             self.lapsed += 1
-        since = moment.online_seconds - 2 * self._expire_after - GRACE
+        since = moment.online_seconds - self._possible_for
         while self.possible and next(iter(self.possible.values())).heard.online_seconds < since:
             self._remove(next(iter(self.possible)), known=False)
         since = moment.online_seconds - 2 * LATE

@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from headend.controller.config.settings import Config
+from headend.controller.core.inputs import Snapshot
 from headend.controller.mqtt import client as mqtt
-from headend.controller.mqtt.payloads import Snapshot, encode
+from headend.controller.mqtt.payloads import encode
 from headend.errors import InputError
 from headend.simulator.live.audit import Auditor, Breach, Promise
 from headend.simulator.live.membership import GRACE
@@ -68,7 +69,7 @@ class Runner:
         self.auditor = Auditor(
             config.topics, {workload.link: workload.profile for workload in workloads}
         )
-        terms = {workload.link: workload.profile.entry.terms for workload in workloads}
+        terms = {workload.link: workload.profile.terms for workload in workloads}
         self.meters = {link: UsageMeter(own.capacity, own.k_min) for link, own in terms.items()}
         self.elapsed = self._began = self._delay = 0.0
         self._users: dict[asyncio.Task[None], User] = {}

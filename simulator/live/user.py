@@ -6,23 +6,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from headend.controller.config.profiles import Profile
 from headend.controller.config.settings import Config
+from headend.controller.core.inputs import Arrival, Departure, Event, Heartbeat
+from headend.controller.core.outputs import Update
+from headend.controller.core.profile import Profile
 from headend.controller.mqtt import client as mqtt
-from headend.controller.mqtt.payloads import (
-    Arrival,
-    Departure,
-    Event,
-    Heartbeat,
-    Reply,
-    Update,
-    encode,
-    read,
-)
-from headend.simulator.live.membership import GRACE
-
-_HEARTBEATS = 4
-"""In one `expire_after`."""
+from headend.controller.mqtt.payloads import Reply, encode, read
+from headend.simulator.live.membership import GRACE, heartbeat_period
 
 
 @dataclass
@@ -62,7 +52,7 @@ class UsageMeter:
 class User:
     def __init__(self, config: Config, link: str, profile: Profile, meter: UsageMeter) -> None:
         self._broker, self._topics, self._link = config.broker, config.topics, link
-        self._meter, self._heartbeat_interval = meter, profile.expire_after / _HEARTBEATS
+        self._meter, self._heartbeat_interval = meter, heartbeat_period(profile)
         self._name = f"sim-{secrets.token_hex(6)}"
         self._session: mqtt.Session | None = None
         self._update: Update | None = None

@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from headend.controller.config.profiles import Profile, Profiles
+from headend.controller.config.profiles import Profiles
 from headend.controller.config.settings import Config, Entry
+from headend.controller.core.profile import Profile
 from headend.controller.mqtt.topics import PROBE_LINK, is_level
 from headend.errors import InputError
 from headend.simulator.traffic import Generated, Traffic

@@ -1,19 +1,16 @@
-"""The core joined up in memory, as the daemon joins it, with a clock that the test turns."""
+"""The daemon's own translator and engine, with a journal in memory and a clock that tests turn."""
 
 import json
-from pathlib import Path
 
-import msgspec
-
-from headend.controller.config.broker import Broker
-from headend.controller.config.profiles import Profile, Profiles
-from headend.controller.config.settings import Config, Entry
-from headend.controller.core.engine import Hub
-from headend.controller.core.records import Entry as SavedEntry
-from headend.controller.core.records import Saved
+from headend.controller.config.profiles import Profiles
+from headend.controller.core.engine import Engine
+from headend.controller.core.inputs import BacklogEnds, BacklogStarts, ConfigurationChanged, Outage
+from headend.controller.core.records import SavedState
 from headend.controller.mqtt.payloads import Message
-from headend.controller.mqtt.topics import Topics
-from headend.controller.mqtt.translator import Feed
+from headend.controller.mqtt.publisher import publications
+from headend.controller.mqtt.redelivery import Overlap
+from headend.controller.mqtt.translator import Translator
+from headend.controller.store.format import VERSION, Commit, decode, encode
 from headend.policies import policy_file
 from tests.rig import EXAMPLES
 
@@ -22,9 +19,18 @@ LARGE = policy_file.load(EXAMPLES / "hfc.npz")
 
 
 def profiles(policy=SMALL, name="*", **settings):
-    entry = Entry(name, policy.header.terms, Path(), **({"warmup": 0.0} | settings))
-    config = Config(Path(), Broker(), Topics("headend"), ("", 0), Path(), 1.0, (entry,))
-    return Profiles(config, {name: Profile.of(entry, policy)})
+    """Links start with no warm-up, unless `warmup` is given. None gives the default."""
+    terms = policy.header.terms
+    link = {
+        "capacity": terms.capacity,
+        "min_rate": terms.capacity / terms.k_max,
+        "max_rate": terms.capacity / terms.k_min,
+        "updates_per_hour": terms.updates_per_hour,
+        "bucket": terms.bucket,
+        "policy": policy,
+        "warmup": 0,
+    }
+    return Profiles.load({"links": {name: link | settings}})
 
 
 def event(kind, user, **more):
@@ -35,67 +41,96 @@ def arrivals(users):
     return [event("arrival", user) for user in users]
 
 
+def heartbeats(users):
+    return [event("heartbeat", user) for user in users]
+
+
+def departures(users):
+    return [event("departure", user) for user in users]
+
+
 def snapshot(users):
     return {"event": "snapshot", "users": list(users)}
 
 
-def message(payload, link="a", kind="events", **flags):
+def message(payload, link="a", kind="events", id=1, **flags):
     body = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-    return Message(f"headend/links/{link}/{kind}", body, **flags)
+    return Message(f"headend/links/{link}/{kind}", body, id=id, **flags)
+
+
+def presence(user, payload=b"online", **flags):
+    return message(payload, kind=f"presence/{user}", **flags)
 
 
 class Core:
     def __init__(self, policy=SMALL, **settings):
         self.profiles, self.now = profiles(policy, **settings), 0.0
-        self.journal, self.updates, self.answers = [], [], []
-        self.restart()
+        self.journal, self.receipts, self.updates, self.answers = [], [], [], []
+        self._load()
 
     def saved(self):
-        saved = Saved()
+        saved = SavedState()
         for body in self.journal:
-            saved.add(msgspec.msgpack.decode(body, type=SavedEntry))
+            commit = decode(body, VERSION)
+            saved.apply(commit.header, commit.records)
         return saved
 
-    def restart(self):
-        """Forget all but the journal, as a crash does."""
-        saved = self.saved()
-        self.hub = Hub(saved, self.profiles, self.now)
-        self.feed = Feed(self.hub, saved.receipts, lambda *_: None)
+    def _load(self):
+        self.engine = Engine(self.profiles, self.saved())
+        self.translator = Translator(self.profiles, lambda *_: None)
+        self.wake_at = float("inf")
 
-    def batch(self, *messages, backlog=False):
-        hub = self.hub
-        receipts = self.feed.apply(list(messages), self.now, self.now, not backlog)
-        hub.decide(self.now, self.now, backlog)
-        entry = SavedEntry(hub.header, hub.take_unsaved(), receipts)
-        self.journal.append(msgspec.msgpack.encode(entry))
-        self.updates += hub.take_updates()
-        self.answers += [(topic, json.loads(body)) for topic, body in self.feed.answers]
-        self.feed.answers.clear()
+    def restart(self, *backlog):
+        """Forget all but the journal, as a crash does, and then read what the broker has kept."""
+        self._load()
+        overlap = Overlap(self.receipts)
+        overlap.extend(backlog)
+        self.translator.connected(overlap.repeats())
+        self.step(Outage(), BacklogStarts(), *backlog)
+        self.step(BacklogEnds())
+
+    def step(self, *items):
+        """Takes messages, and the engine's other inputs."""
+        output = self.engine.step(self.translator.translate(items), self.now)
+        answers = self.translator.conclude(output)
+        receipts = self.translator.take_receipts()
+        self.receipts += receipts
+        self.journal.append(encode(Commit(self.engine.metadata, output.records, receipts)))
+        self.updates, self.wake_at = self.updates + output.updates, output.wake_at
+        for topic, body, _ in publications(self.profiles.config.topics, [], answers):
+            self.answers.append((topic, json.loads(body)))
 
     def send(self, *payloads):
         for payload in payloads:
-            self.batch(message(payload))
+            self.step(message(payload))
 
     def wait(self, seconds):
         end = self.now + seconds
-        while self.hub.next_wake <= end:
-            self.now = max(self.now, self.hub.next_wake)
-            self.batch()
+        while self.wake_at <= end:
+            self.now = max(self.now, self.wake_at)
+            self.step()
         self.now = end
 
     def reload(self, policy=SMALL, **settings):
-        self.profiles = profiles(policy, **settings)
-        self.hub.reload(self.profiles, self.now, self.now)
-        self.batch()
+        self.profiles = self.translator.profiles = profiles(policy, **settings)
+        self.step(ConfigurationChanged(self.profiles))
 
     @property
     def link(self):
-        return self.hub.links["a"]
+        return self.engine.links["a"]
 
     @property
     def users(self):
         return set(self.link.roster.present)
 
     @property
+    def refused(self):
+        return [body["user"] for topic, body in self.answers if topic.endswith("/denied")]
+
+    @property
     def channels(self):
         return self.updates[-1].channels
+
+    @property
+    def warming_up(self):
+        return self.now < self.link.state.warm_at

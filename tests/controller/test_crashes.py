@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from tests.controller.harness import arrivals, event, snapshot
-from tests.rig import Daemon, example_link, until
+from tests.rig import Daemon, Mosquitto, Wire, example_link, until
 
 
 def steer_down(daemon, wire):
@@ -126,7 +126,7 @@ def test_a_full_disk_means_k_max_and_no_lost_event(daemon, wire):
     wire.send("a", arrivals([3]))
     until(lambda: wire.channels("a") == 10)
     assert (daemon.metric("state_ok"), daemon.get("/readyz")[0]) == (0, 503)
-    assert "cannot save state" in daemon.log.read_text()
+    until(lambda: "cannot save state" in daemon.log.read_text())
     daemon.kill()
     daemon.start()
     assert (daemon.metric("users"), wire.channels("a")) == (3, 10)
@@ -141,6 +141,21 @@ def test_a_full_disk_means_k_max_and_no_lost_event(daemon, wire):
     daemon.kill()
     daemon.start()
     assert (daemon.metric("users"), wire.updates("a")[-1]["epoch"]) == (4, epoch)
+
+
+def test_on_a_full_disk_answers_go_on_past_the_brokers_window(tmp_path):
+    with (
+        Mosquitto(tmp_path, stock=True) as broker,
+        Wire(broker.start().port, "headend/links/a/#") as wire,
+        Daemon(tmp_path, broker.url, {"*": example_link()}) as daemon,
+    ):
+        steer_down(daemon, wire)
+        resource.prlimit(daemon.popen.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+        wire.flood(("links/a/events", event("arrival", n, reply_to="r")) for n in range(200))
+        until(lambda: len(wire.on("links/a/replies/r")) == 200)
+        daemon.kill()
+        daemon.start()
+        assert (daemon.metric("warming_up"), wire.channels("a")) == (1, 10)
 
 
 def test_starting_on_a_full_disk_keeps_the_users(daemon, wire):

@@ -2,11 +2,13 @@
 
 import json
 import signal
+import time
+from pathlib import Path
 
 import pytest
 
 from tests.controller.harness import event, snapshot
-from tests.rig import Daemon, Mosquitto, Wire, example_link, until
+from tests.rig import Daemon, Mosquitto, Wire, example_link, program, until
 
 
 def test_a_restarted_broker_gets_every_value_again(tmp_path):
@@ -106,3 +108,76 @@ def test_an_overload_waits_at_the_broker_and_loses_nothing(tmp_path):
         daemon.signal(signal.SIGCONT)
         until(lambda: wire.heard, 60)
         assert (daemon.metric("events_total"), daemon.metric("denied_total")) == (70_001, 69_991)
+
+
+def test_a_broker_that_returns_with_older_data_starts_a_warm_up(tmp_path):
+    saving = "persistence true", f"persistence_location {tmp_path}/"
+    with (
+        Mosquitto(tmp_path, *saving) as broker,
+        Daemon(tmp_path, broker.start().url, {"a": example_link()}) as daemon,
+    ):
+        daemon.start()
+        with Wire(broker.port) as wire:
+            broker.signal(signal.SIGUSR1)  # which makes it save
+            until((tmp_path / "mosquitto.db").exists)
+            for size in range(4):
+                wire.send("a", snapshot(range(size)))
+                time.sleep(0.1)
+            until(lambda: wire.channels("a") == 4)
+        broker.kill()
+        broker.start()
+        until(lambda: daemon.metric("warming_up"))
+        assert '"session_resumed":true' in daemon.log.read_text()
+
+
+def test_a_burst_that_overflows_default_mosquitto_is_noticed_however_short(tmp_path):
+    with (
+        Mosquitto(tmp_path, stock=True) as broker,
+        Wire(broker.start().port, "headend/links/+/channels") as wire,
+        Daemon(tmp_path, broker.url, {"*": example_link("hfc")}) as daemon,
+    ):
+        daemon.start()
+        wire.send("a", snapshot([]))
+        until(lambda: wire.channels("a") == 10)
+        daemon.signal(signal.SIGSTOP)
+        wire.flood([("links/a/events", snapshot([1]))] * 1030)
+        wire.send("a", snapshot(range(50)))
+        daemon.signal(signal.SIGCONT)
+        until(lambda: wire.channels("a") == 100)
+        until(daemon.ready)
+        assert (daemon.metric("warming_up"), daemon.metric("users")) == (1, 1)
+
+
+def test_a_window_of_one_message_is_slow_but_sound(tmp_path):
+    with (
+        Mosquitto(tmp_path, "max_inflight_messages 1") as broker,
+        Wire(broker.start().port, "headend/links/+/channels") as wire,
+        Daemon(tmp_path, broker.url, {"*": example_link("hfc")}) as daemon,
+    ):
+        daemon.start()
+        wire.flood(("links/a/events", event("arrival", user)) for user in range(60))
+        until(lambda: daemon.metric("users") == 60)
+        assert daemon.metric("broker_losses_total") == 0
+
+
+def test_a_refused_subscription_fails_readiness(tmp_path):
+    everything = {"topic": "#", "allow": True}
+    acls = [everything | {"acltype": kind} for kind in ("publishClientSend", "subscribePattern")]
+    acls += [{"acltype": "subscribeLiteral", "topic": "headend/links/+/control", "priority": 1}]
+    roles, groups = (
+        [{"rolename": "r", "acls": acls}],
+        [{"groupname": "g", "roles": [{"rolename": "r"}]}],
+    )
+    rules = tmp_path / "rules.json"
+    access = {"publishClientReceive": True}
+    settings = {"roles": roles, "groups": groups, "anonymousGroup": "g", "defaultACLAccess": access}
+    rules.write_text(json.dumps(settings | {"clients": []}))
+    plugin = next(Path("/usr/lib").glob("*/mosquitto_dynamic_security.so"), None)
+    if plugin is None:
+        program("mosquitto_dynamic_security.so")  # which skips, or fails in CI
+    with (
+        Mosquitto(tmp_path, f"plugin {plugin}", f"plugin_opt_config_file {rules}") as broker,
+        Daemon(tmp_path, broker.start().url, {"a": example_link()}) as daemon,
+    ):
+        daemon.spawn()
+        until(lambda: "subscription to headend/links/+/control" in daemon.get("/readyz")[1])

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 EXEMPT = (
     "headend/cli/",
     "controller/gateways/",  # these run other programs, with flags of their own
-    "controller/config/profiles.py",  # prints a whole command to paste
+    "controller/config/profiles.py",  # gives a whole command to paste
 )
 
 

@@ -14,6 +14,7 @@ import structlog
 
 from headend.controller import logs
 from headend.controller.config.broker import Broker
+from headend.controller.core.outputs import Update
 from headend.controller.gateways.follower.rate import (
     STATUS_TIMEOUT,
     Follower,
@@ -21,7 +22,7 @@ from headend.controller.gateways.follower.rate import (
     read_update,
 )
 from headend.controller.mqtt import client as mqtt
-from headend.controller.mqtt.payloads import Message, Update
+from headend.controller.mqtt.payloads import Message
 from headend.controller.mqtt.topics import Topics, is_level, is_topic
 from headend.errors import InputError
 

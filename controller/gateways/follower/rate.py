@@ -8,7 +8,8 @@ import math
 
 from msgspec.structs import replace
 
-from headend.controller.mqtt.payloads import Update, read
+from headend.controller.core.outputs import Update
+from headend.controller.mqtt.payloads import read
 from headend.controller.mqtt.topics import STATUS_PERIOD
 
 STATUS_TIMEOUT = 2.5 * STATUS_PERIOD

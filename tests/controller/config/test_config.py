@@ -82,7 +82,7 @@ def test_a_file_from_windows_reads_the_same(path, encoding):
 def test_time_scale_multiplies_the_budget_and_divides_durations(path):
     profile = load(path, GOOD + "    warmup: 10 min\ntime_scale: 600\n").get("sector-1")
     assert profile.rules.refill * 3600 == pytest.approx(30_000)
-    assert (profile.warmup, profile.expire_after, profile.rules.holding) == (1, 15, 0.3)
+    assert (profile.warmup, profile.expire_after, profile.rules.holding) == (1, None, 0.3)
 
 
 def test_the_first_match_wins_and_entries_can_share_settings(path):

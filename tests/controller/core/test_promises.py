@@ -1,4 +1,7 @@
-"""The three promises, over random events, clocks, crashes, reloads and tables."""
+"""The three promises, over random events, losses, clocks, crashes, reloads and tables.
+
+The test keeps its own account of who is on the link, and shares no logic with the engine.
+"""
 
 from itertools import pairwise
 
@@ -6,23 +9,35 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from headend.controller.core.inputs import (
+    BacklogEnds,
+    BacklogStarts,
+    MessagesLost,
+    SavingFails,
+    SavingWorks,
+    StateLost,
+)
 from headend.policies.policy import Estimator, Header, Level, Policy
 from headend.policies.terms import Terms
 from tests.controller.harness import Core, event, message, snapshot
 
+SETTINGS = {"name": "a", "warmup": 20, "expire_after": "never"}
 USERS = st.integers(0, 9).map(str)
 EVENTS = st.one_of(
     st.builds(event, st.sampled_from(["arrival", "arrival", "departure"]), USERS),
     st.builds(snapshot, st.sets(USERS)),
 )
-BATCHES = st.tuples(st.just("events"), st.lists(EVENTS, min_size=1, max_size=4), st.booleans())
+BATCHES = st.tuples(st.just("events"), st.lists(EVENTS | st.none(), min_size=1, max_size=4))
+"""None stands for messages that were lost at that point."""
 STEPS = st.one_of(
     BATCHES,
     BATCHES,
     BATCHES,
     st.tuples(st.just("wait"), st.sampled_from([1e-9, 0.5, 59.999, 60, 200]) | st.floats(0, 100)),
     st.tuples(st.just("pin"), st.integers(1, 12), st.floats(0.1, 300)),
-    st.tuples(st.sampled_from(["crash", "lose_track", "recover"])),
+    st.tuples(st.just("crash")),
+    st.tuples(st.just("input"), st.sampled_from([BacklogEnds(), SavingWorks()])),
+    st.tuples(st.just("input"), st.sampled_from([BacklogStarts(), StateLost(), SavingFails()])),
 )
 
 
@@ -40,44 +55,69 @@ def policies(draw, bucket=None):
     return Policy(header, random.integers(low, high, header.bank_shape, np.int32))
 
 
-def play(core, step, present):
-    """Apply a step, and check admission against `present`, the test's own set of users."""
-    kind, *details = step
-    if kind == "events":
-        events, backlog = details
-        link, refused = core.hub.links["a"], []
-        limit = min(link.state.k_max, core.profiles.get("a").rules.k_max)
-        for item in events:
-            if item["event"] == "snapshot":
-                present.clear()
-                present.update(item["users"])
-            elif item["event"] == "departure":
-                present.discard(item["user"])
-            elif len(present) < limit or item["user"] in present:
-                present.add(item["user"])
-            else:
-                refused.append({"user": item["user"]})
+class Account:
+    """Who the feed says is present, and who of those it has named since the last loss."""
+
+    def __init__(self, core):
+        self.core, self.present, self.confirmed, self.blind_until = core, set(), set(), 0.0
+        self.apply(("events", [snapshot([])]))
+
+    def apply(self, step):
+        core, (kind, *details) = self.core, step
+        if kind == "events":
+            self._events(*details)
+        elif kind == "wait":
+            core.wait(*details)
+        elif kind == "pin":
+            core.step(message({"pin": details[0], "seconds": details[1]}, kind="control"))
+        elif kind == "reload":
+            core.reload(*details, **SETTINGS)
+        elif kind == "crash":
+            core.restart()
+        else:
+            core.step(*details)
+            if isinstance(details[0], StateLost | SavingFails):
+                self._lose()
+        self._check()
+
+    def _events(self, items):
+        core = self.core
         core.answers.clear()
-        core.batch(message(events), backlog=backlog)
-        assert [body for _, body in core.answers] == refused
-    elif kind == "wait":
-        core.wait(*details)
-    elif kind == "pin":
-        core.batch(message({"pin": details[0], "seconds": details[1]}, kind="control"))
-    elif kind == "reload":
-        core.reload(*details, name="a", warmup=20.0, expire_after=1e9)
-    elif kind == "crash":
-        core.restart()
-        core.batch(backlog=True)
-    elif kind == "lose_track":
-        core.hub.lose_track(core.now)
-        core.batch()
-    else:
-        core.hub.recover(core.now, core.now)
-        core.batch()
-    assert core.users == present
-    state, roster = core.saved().links["a"]
-    assert (state, roster.present) == (core.link.state, core.link.roster.present)
+        items = [item and item | {"reply_to": "me"} for item in items]
+        limit = core.link.sharing.limit if core.engine.links else core.profiles.get("a").terms.k_max
+        core.step(*(message(item) if item else MessagesLost() for item in items))
+        replies = iter([body["admitted"] for _, body in core.answers if "admitted" in body])
+        for item in items:
+            if item is None:
+                self._lose()
+            elif item["event"] == "snapshot":
+                self.present, self.confirmed = set(item["users"]), set(item["users"])
+                self.blind_until = 0.0
+            elif item["event"] == "arrival" and next(replies):
+                certain = self.confirmed - {item["user"]}
+                assert len(certain) < limit or item["user"] in self.present
+                self.present.add(item["user"])
+                self.confirmed.add(item["user"])
+            else:
+                if item["event"] == "arrival":  # Admission
+                    assert len(self.confirmed) >= limit
+                    assert item["user"] not in self.confirmed
+                self.present.discard(item["user"])
+                self.confirmed.discard(item["user"])
+
+    def _lose(self):
+        self.confirmed, self.blind_until = set(), self.core.now + SETTINGS["warmup"]
+
+    def _check(self):
+        core, state = self.core, self.core.link.state
+        assert self.confirmed <= core.users <= self.present
+        # Room
+        needed = state.k_max if core.now < self.blind_until else len(self.present)
+        assert max(state.k_min, min(needed, state.k_max)) <= core.channels <= state.k_max
+        # The last-token rule
+        assert core.channels == state.k_max or state.tokens_now(core.now) >= 1
+        saved, roster = core.saved().links["a"]
+        assert (saved, roster.everything()) == (state, core.link.roster.everything())
 
 
 def check_budget(updates, bucket):
@@ -95,27 +135,22 @@ def check_budget(updates, bucket):
 @settings(max_examples=250)
 @given(policies(), st.lists(STEPS, min_size=20, max_size=60))
 def test_no_table_breaks_a_promise(policy, steps):
-    terms, present = policy.header.terms, set()
-    core = Core(policy, name="a", warmup=20.0, expire_after=1e9)
-    core.batch()
-    for step in [("events", [snapshot([])], False), *steps]:
-        play(core, step, present)
-        assert max(terms.k_min, min(len(present), terms.k_max)) <= core.channels <= terms.k_max
-    check_budget(core.updates, terms.bucket)
+    account = Account(Core(policy, **SETTINGS))
+    for step in steps:
+        account.apply(step)
+    check_budget(account.core.updates, policy.header.terms.bucket)
 
 
 @settings(max_examples=150)
 @given(policies(3), st.lists(STEPS | st.tuples(st.just("reload"), policies(3)), min_size=20))
 def test_no_reload_breaks_a_promise(policy, steps):
-    core, present = Core(policy, name="a", warmup=20.0, expire_after=1e9), set()
-    core.batch()
-    for step in [("events", [snapshot([])], False), *steps]:
-        play(core, step, present)
-        state = core.link.state
-        assert max(state.k_min, min(len(present), state.k_max)) <= core.channels <= state.k_max
+    core = Core(policy, **SETTINGS)
+    account = Account(core)
+    for step in steps:
+        account.apply(step)
     check_budget(core.updates, 3)
-    core.send(snapshot([]))
+    core.step(BacklogEnds(), SavingWorks(), message(snapshot([])))
     core.wait(61)
-    terms = core.profiles.get("a").entry.terms
+    terms = core.profiles.get("a").terms
     assert terms.k_min <= core.channels <= terms.k_max
     assert core.updates[-1].rate_bps == terms.capacity / core.channels

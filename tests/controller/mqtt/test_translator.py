@@ -42,8 +42,8 @@ FIELDS = {"event": KINDS | JSON, "user": JSON, "conn": JSON, "reply_to": JSON, "
 def test_a_bad_event_is_counted(payload, reason):
     core = Core()
     core.send(event("arrival", "good"), payload)
-    assert +core.feed.invalid == {reason: 1}
-    assert (core.users, core.feed.events) == ({"good"}, 1)
+    assert +core.translator.invalid == {reason: 1}
+    assert (core.users, core.engine.events) == ({"good"}, 1)
 
 
 @given(st.fixed_dictionaries({}, optional=FIELDS) | JSON)
@@ -51,36 +51,46 @@ def test_neighbours_in_an_array_always_apply(stranger):
     core = Core()
     core.send([event("arrival", "before"), stranger, event("arrival", "after", unknown=[1])])
     assert {"before", "after"} <= core.users
-    assert core.feed.events + core.feed.invalid.total() == 3
+    assert core.engine.events + core.translator.invalid.total() == 3
     assert not any("+" in topic or "#" in topic for topic, _ in core.answers)
 
 
 @given(st.binary(max_size=30), st.sampled_from(["events", "control"]))
 def test_noise_makes_no_link(payload, kind):
     core = Core()
-    core.batch(message(payload, kind=kind))
-    assert (core.hub.links, core.updates) == ({}, [])
+    core.step(message(payload, kind=kind))
+    assert (core.engine.links, core.updates) == ({}, [])
 
 
 def test_retained_events_and_unknown_links_are_ignored():
     core = Core(name="node-*")
-    core.batch(message(event("arrival", 1), "node-1", retained=True), message(arrivals("ab"), "x"))
-    assert (core.hub.links, +core.feed.invalid) == ({}, {"retained": 1, "unknown_link": 2})
+    core.step(message(event("arrival", 1), "node-1", retained=True), message(arrivals("ab"), "x"))
+    assert (core.engine.links, +core.translator.invalid) == ({}, {"retained": 1, "unknown_link": 2})
 
 
 def test_links_past_the_limit_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "LINKS", 3)
     core = Core()
-    core.batch(*(message(event("arrival", 1), link) for link in "abcde"))
-    assert (list(core.hub.links), core.feed.invalid["too_many_links"]) == (["a", "b", "c"], 2)
+    core.step(*(message(event("arrival", 1), link) for link in "abcde"))
+    assert [topic for topic, _ in core.answers] == [f"headend/links/{x}/denied" for x in "de"]
+    assert (list(core.engine.links), core.translator.invalid["too_many_links"]) == (
+        ["a", "b", "c"],
+        2,
+    )
 
 
 def test_a_link_with_users_past_the_limit_goes_to_k_max(monkeypatch):
     monkeypatch.setattr(limits, "USERS", 12)
     core = Core(LARGE, warmup=60.0)
-    core.batch(message(snapshot(range(10)), "b"), message(snapshot([])))
-    core.send(arrivals(range(5)))
-    assert (core.hub.users, core.feed.invalid["too_many_users"], core.channels) == (12, 3, 100)
+    core.step(message(snapshot(range(10)), "b"), message(snapshot([])))
+    core.send(arrivals(range(4)), event("arrival", 4, reply_to="desk"))
+    assert core.refused == ["2", "3", "4"]
+    assert core.answers[-1] == ("headend/links/a/replies/desk", {"user": "4", "admitted": False})
+    assert (core.engine.users, core.translator.invalid["too_many_users"], core.channels) == (
+        12,
+        3,
+        100,
+    )
 
 
 def test_many_ids_leave_bounded_memory():
@@ -89,7 +99,7 @@ def test_many_ids_leave_bounded_memory():
         users = range(first, first + 1000)
         core.send(arrivals(users), [event("departure", user) for user in users])
     assert len(core.link.roster.absent) <= limits.DEPARTURES_PER_LINK
-    assert core.link.roster.just_left("99999", 0)
+    assert core.link.roster.just_left("99999", None, 0)
 
 
 def test_complaints_are_logged_at_a_limited_rate(capsys):

@@ -1,10 +1,12 @@
 import json
 import math
+import re
 import shutil
 import subprocess
 import sys
 import tomllib
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,6 +42,8 @@ def test_every_public_name_resolves_and_is_documented():
         assert getattr(api, name).__doc__
         assert f"`{name}" in manual
     assert not hasattr(api, "trian")
+    typed = re.findall(r"from headend\.(\S+) import (\w+) as", Path(api.__file__).read_text())
+    assert {name: module for module, name in typed} == api._MODULES
 
 
 def test_the_version_is_the_projects(headend):

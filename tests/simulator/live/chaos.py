@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from headend.controller.config.broker import Broker
 from headend.controller.config.profiles import Profiles
+from headend.controller.core.inputs import Arrival, Departure
 from headend.controller.mqtt import client as mqtt
-from headend.controller.mqtt.payloads import Arrival, Departure, encode
+from headend.controller.mqtt.payloads import encode
 from headend.policies import policy_file
 from headend.simulator.live.audit import Auditor
 from tests.rig import EXAMPLES, Daemon, Mosquitto, example_link

@@ -5,7 +5,8 @@ import math
 import random
 from collections import Counter
 
-from headend.controller.mqtt.payloads import Arrival, Departure, Heartbeat, Snapshot, encode
+from headend.controller.core.inputs import Arrival, Departure, Heartbeat, Snapshot
+from headend.controller.mqtt.payloads import encode
 from headend.simulator.traffic import Generated
 
 REPEATED, DROPPED, MALFORMED = 0.02, 0.01, 0.005

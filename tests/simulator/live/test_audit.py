@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from headend.controller.core.link import Link, State
-from headend.controller.core.roster import Roster
+from headend.controller.core.membership import Membership
+from headend.controller.core.records import LinkState
 from headend.controller.mqtt.payloads import Message, encode
 from headend.controller.mqtt.topics import Topics
 from headend.simulator.live.audit import Auditor, BudgetCheck
@@ -250,7 +250,7 @@ def against_the_core(seed, load=14):
         backlog += heard
         if draw.random() < 0.5:
             count = draw.choice([len(backlog), draw.randint(0, len(backlog))])
-            core.batch(*backlog[:count])
+            core.step(*backlog[:count])
             del backlog[:count]
         heard += [message(encode(update), kind="channels") for update in core.updates]
         heard += [Message(topic, json.dumps(body).encode()) for topic, body in core.answers]
@@ -275,9 +275,9 @@ def _lose_one_in_50(method):
 @pytest.mark.parametrize(
     ("owner", "name", "spoil", "promise"),
     [
-        (State, "tokens_now", lambda real: lambda *rest: min(real(*rest) + 0.8, 10), "budget"),
-        (Link, "arrive", _lose_one_in_50, "room"),
-        (Roster, "leave", _lose_one_in_50, "admission"),
+        (LinkState, "tokens_now", lambda real: lambda *rest: min(real(*rest) + 0.8, 10), "budget"),
+        (Membership, "admit", _lose_one_in_50, "room"),
+        (Membership, "depart", _lose_one_in_50, "admission"),
     ],
     ids=["mints tokens", "loses arrivals", "loses departures"],
 )

@@ -65,12 +65,12 @@ def test_the_daemon_makes_the_same_decisions(policy, traffic, grain, monkeypatch
     for kind, times in (("departure", trace.end), ("arrival", trace.start)):
         for user, time in enumerate(times.tolist()):
             instants.setdefault(time, []).append(event(kind, user))
-    core = Core(policy, expire_after=np.inf)
+    core = Core(policy, expire_after="never")
     core.now = trace.begin
     for time in sorted(time for time in instants if time <= trace.start[-1]):
         core.wait(time - core.now)
         core.now = time
-        core.batch(message(instants[time]))
+        core.step(message(instants[time]))
     monkeypatch.setattr(module, "CHUNK", 100)
     ours = updates_of(Replay(Rules.of(policy)), trace, policy.header.terms.k_max)
     theirs = [update for update in core.updates if update.seq]
@@ -78,11 +78,11 @@ def test_the_daemon_makes_the_same_decisions(policy, traffic, grain, monkeypatch
     assert ours["channels"].tolist() == [update.channels for update in theirs]
     assert ours["time"] == pytest.approx([update.ts for update in theirs], abs=1e-4, rel=0)
     assert not np.isin(ours["time"], list(instants)).all(), "some should come from timers"
-    figures, tally = simulate(policy, trace), core.link.tally
-    used, usable = core.link.tally.usage(core.now)
+    figures, counts = simulate(policy, trace), core.link.statistics
+    used, usable = core.link.statistics.usage(core.now)
     assert figures.efficiency == pytest.approx(used / usable)
-    assert figures.switches_per_hour * figures.hours == pytest.approx(tally.switches)
-    assert figures.denied_share == tally.denied / tally.arrivals
+    assert figures.switches_per_hour * figures.hours == pytest.approx(counts.switches)
+    assert figures.denied_share == counts.denied / counts.arrivals
 
 
 def test_the_measures_of_a_run_worked_by_hand():

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from headend.controller.core.outputs import Update
 from headend.controller.gateways.follower.rate import Follower, environment, read_update
-from headend.controller.mqtt.payloads import Update
 
 LIVE, RETAINED = False, True
 

@@ -1,0 +1,52 @@
+"""What a step of the engine asks its caller to do."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct, field
+
+from headend.controller.core.inputs import Arrival
+from headend.controller.core.records import Record
+
+
+class Update(Struct, gc=False):
+    """A link's channel count, and the rate that it gives each user."""
+
+    link: str
+    epoch: str
+    seq: int
+    channels: int
+    rate_bps: float
+    users: int
+    reason: str
+    ts: float
+    """When it was decided, in Unix seconds."""
+    min_rate_bps: float = 0.0
+    """The rate at k_max, which is safe however many users are present. 0 if not given."""
+
+
+class Answer(Struct, gc=False):
+    """There is one for each refusal, and for each arrival that has a `reply_to`."""
+
+    link: str
+    arrival: Arrival
+    admitted: bool
+
+
+class Rejection(Struct, gc=False):
+    """Events that were not applied."""
+
+    link: str
+    reason: Literal["unknown_link", "too_many_links", "too_many_users"]
+    count: int = 1
+
+
+class Output(Struct, gc=False):
+    """Save the records, then publish the updates, and then send the answers."""
+
+    records: list[Record] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    wake_at: float = math.inf
+    """When to step again, even with no input."""

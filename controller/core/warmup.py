@@ -1,0 +1,54 @@
+"""How much room to keep for unknown users, judged by the stays seen since they became possible.
+
+First the link holds k_max, for ten mean stays. Then it keeps a reserve of channels. An unknown user
+has by then stayed for the whole time t, so the evidence for one is a stay of comparable length: a
+stay of length L counts as (L / t) ** 3 of a user. With short stays that soon vanishes. With a heavy
+tail it lasts as long as long stays keep turning up.
+"""
+
+import math
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+HOLD_STAYS = 10
+POWER = 3
+_PRIOR_WEIGHT = 20
+"""The expected mean stay counts as this many stays seen."""
+_UNLIKELY = 1e-3
+_STEP = 0.05
+
+
+class Warmup(Struct, array_like=True, gc=False):
+    since: float
+    revealed_at: float
+    """When a heartbeat last revealed an unknown user."""
+    stays: int = 0
+    """Those that have both begun and ended since."""
+    seconds: float = 0.0
+    """Their total length."""
+    moment: float = 0.0
+    """The sum of length ** POWER, over those and over the unknown users that have turned up."""
+
+    def count_stay(self, began: float, now: float) -> None:
+        if began >= self.since:
+            self.stays, self.seconds = self.stays + 1, self.seconds + now - began
+            self.moment += (now - began) ** POWER
+
+    def count_unknown_user(self, now: float) -> None:
+        self.moment += max(now - self.since, 0.0) ** POWER
+
+    def assess(self, arrivals: Iterable[float], stay: float, now: float) -> tuple[float, int]:
+        """Until when to hold k_max, and the channels to reserve after that.
+
+        `arrivals` are the times at which the present users came, and `stay` is the expected mean.
+        """
+        ages = [now - began for began in arrivals if began >= self.since]
+        seconds = self.seconds + sum(ages) + _PRIOR_WEIGHT * stay
+        hold = HOLD_STAYS * max(stay, seconds / (self.stays + _PRIOR_WEIGHT))
+        moment = self.moment + sum(age**POWER for age in ages)
+        likely = moment / max(now - self.since, 1e-9) ** POWER
+        return self.since + hold, 1 + math.ceil(2 * likely) if likely > _UNLIKELY else 0
+
+    def next_assessment(self, now: float) -> float:
+        return now + _STEP * (now - self.since)

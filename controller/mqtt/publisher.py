@@ -1,0 +1,114 @@
+"""The way out, on one connection: updates, answers and the status, and a check that they arrive.
+
+A broker may discard a publication that its ACL denies, and still confirm it. So the daemon reads
+back one link's retained value, the canary.
+"""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+
+from headend.controller.core.engine import Engine
+from headend.controller.core.outputs import Answer, Update
+from headend.controller.mqtt.client import Session
+from headend.controller.mqtt.payloads import Denial, Message, Reply, encode, read
+from headend.controller.mqtt.probe import PATIENCE, PERIOD
+from headend.controller.mqtt.survey import BrokerTraits
+from headend.controller.mqtt.topics import STATUS_PERIOD, Topics
+
+
+def publications(
+    topics: Topics, updates: Iterable[Update], answers: Iterable[Answer]
+) -> Iterator[tuple[str, bytes, bool]]:
+    """Each topic, its payload and whether to retain it, in the order in which to send them."""
+    for update in updates:
+        yield topics.channels(update.link), encode(update), True
+    for answer in answers:
+        user, reply_to = answer.arrival.user, answer.arrival.reply_to
+        if not answer.admitted:
+            yield topics.denied(answer.link), encode(Denial(user)), False
+        if reply_to:
+            yield topics.replies(answer.link, reply_to), encode(Reply(user, answer.admitted)), False
+
+
+class Publisher:
+    def __init__(
+        self, session: Session, topics: Topics, engine: Engine, traits: BrokerTraits
+    ) -> None:
+        self._session, self._topics, self._engine = session, topics, engine
+        self._traits, self._status_topic = traits, topics.status
+        self._canary: Update | None = None
+        self._canary_topic, self._started = "", time.monotonic()
+        self._canary_at = self._check_at = self._status_at = -math.inf
+        self.republish()
+
+    def republish(self) -> None:
+        """Send all that the broker should retain again. That costs no token."""
+        self._all_due = self._online_due = True
+
+    def trouble(self) -> str | None:
+        if time.monotonic() - self._canary_at < PATIENCE:
+            return None
+        return (
+            "published values don't come back: the broker must retain messages, and its ACL must "
+            f"let the daemon write and read {self._topics.channels('+')}"
+        )
+
+    def take_echoes(self, batch: list[Message]) -> list[Message]:
+        """Returns the messages that are not our own values read back."""
+        own = self._canary_topic, self._status_topic
+        others = [message for message in batch if message.id or message.topic not in own]
+        for message in batch if len(others) < len(batch) else ():
+            if message.topic == self._status_topic:  # the will of an older connection
+                self._online_due |= message.payload != b"online" and not message.retained
+            elif message.topic == self._canary_topic:
+                self._hear_canary(read(message.payload, Update))
+        return others
+
+    async def publish(self, updates: list[Update], answers: Iterable[Answer]) -> None:
+        if self._all_due:
+            self._all_due, updates = False, self._engine.current_updates()
+        traits = self._traits
+        for topic, payload, retain in publications(self._topics, updates, answers):
+            # Such a topic would end the connection, and its cause would come again on the next.
+            if traits.forbidden and not traits.allows(topic):
+                traits.note_unusable(topic)
+            else:
+                await self._session.publish(topic, payload, retain)
+
+    async def tick(self, in_control: bool) -> None:
+        """`in_control` says that the daemon hears the feed, and has caught up with it."""
+        now, session = time.monotonic(), self._session
+        if in_control and self._online_due:
+            self._online_due, self._status_at = False, now + STATUS_PERIOD
+            await session.publish(self._status_topic, b"online", retain=True)
+            session.ask_retained(self._status_topic)
+        elif in_control and now >= self._status_at and not self.trouble():
+            self._status_at = now + STATUS_PERIOD
+            await session.publish(self._status_topic, b"online", qos=0)
+        if now >= self._check_at:
+            self._check_at = now + 0.9 * PERIOD  # so that it shares the periodic probe's wake-up
+            await self._ask_for_canary(now)
+
+    @property
+    def due(self) -> float:
+        return self._status_at if self._status_at > time.monotonic() else math.inf
+
+    async def say_goodbye(self, timeout: float) -> None:
+        await self._session.publish(self._status_topic, b"offline", retain=True)
+        await self._session.flush(timeout)
+
+    async def _ask_for_canary(self, now: float) -> None:
+        self._canary = next(iter(self._engine.current_updates(1)), None)
+        if self._canary is None:
+            self._canary_at = now
+            return
+        if now - max(self._canary_at, self._started) > 2 * PERIOD:
+            await self.publish([self._canary], ())  # someone may have cleared it
+        self._canary_topic = self._topics.channels(self._canary.link)
+        self._session.ask_retained(self._canary_topic)
+
+    def _hear_canary(self, update: Update | None) -> None:
+        asked = self._canary
+        if update and asked and update.epoch == asked.epoch and update.seq >= asked.seq:
+            self._canary_at = time.monotonic()

@@ -1,0 +1,97 @@
+"""A warm-up ends on evidence."""
+
+import math
+
+import pytest
+
+from headend.controller.core.inputs import (
+    MessagesLost,
+)
+from headend.controller.core.warmup import Warmup
+from tests.controller.harness import (
+    LARGE,
+    Core,
+    arrivals,
+    departures,
+    event,
+    snapshot,
+)
+
+STAY = 180
+
+
+@pytest.mark.parametrize("warmup", [None, 10 * STAY])
+def test_it_holds_k_max_for_ten_mean_stays_or_until_a_snapshot(warmup):
+    waited, told = Core(warmup=warmup), Core(warmup=warmup)
+    for core in waited, told:
+        core.send(event("arrival", 1))
+        core.wait(STAY)
+        core.send(event("departure", 1))
+        core.restart()
+        core.wait(9 * STAY - 1)
+        assert {update.channels for update in core.updates} == {10}
+    waited.wait(2)
+    told.send(snapshot([1]))
+    assert waited.channels == told.channels == 4
+
+
+def pppoe(core, users, rounds):
+    """Each user is confirmed once in five minutes, at its own moment."""
+    for _ in range(rounds):
+        for user in users:
+            core.wait(300 / len(users))
+            core.send(event("heartbeat", user))
+            assert core.channels >= len(users)
+
+
+@pytest.mark.parametrize("warmup", [None, "30 days"])
+def test_a_full_round_of_heartbeats_ends_it(warmup):
+    core = Core(LARGE.amended(holding=3 * 86400.0), warmup=warmup)
+    pppoe(core, range(30), 3)
+    assert core.channels < 60
+    core.step(MessagesLost())
+    pppoe(core, range(40), 1)
+    assert core.channels == 100
+    pppoe(core, range(40), 2)
+    assert core.channels < 70
+
+
+def test_a_round_in_which_nobody_is_heard_does_not():
+    core = Core(LARGE, warmup="1 day")
+    pppoe(core, range(30), 3)
+    core.step(MessagesLost())
+    core.wait(86000)
+    assert core.channels == 100
+
+
+def test_it_lasts_longer_when_the_stays_seen_are_longer_than_the_policys():
+    core = Core(warmup=None)
+    core.send(arrivals(range(3)))
+    core.wait(1000 * STAY)
+    assert core.channels == 10
+
+
+def test_long_stays_keep_a_reserve_until_they_are_short_beside_the_time_passed():
+    core = Core(LARGE, warmup=None)
+    for user in range(200):
+        core.send(event("arrival", user))
+        core.wait(STAY / 10)
+        core.send(event("departure", max(user - 9, 0)))
+    core.send(departures(range(190, 200)))
+    core.send(departures(f"unknown-{user}" for user in range(12)))
+    core.wait(2 * STAY)
+    core.restart()
+    assert not core.warming_up
+    assert core.channels >= core.link.members.reserve > 12
+    core.wait(500 * STAY)
+    assert (core.link.members.reserve, core.link.state.warmup, core.channels) == (0, None, 10)
+
+
+def test_the_assessment_follows_its_formula():
+    warmup = Warmup(since=100.0, revealed_at=100.0)
+    warmup.count_stay(50, 150)  # began before
+    warmup.count_stay(100, 600)
+    warmup.count_unknown_user(1100)
+    held_until, reserve = warmup.assess([0, 300], stay=10, now=1100)
+    assert held_until == pytest.approx(100 + 10 * (500 + 800 + 20 * 10) / 21)
+    assert reserve == 1 + math.ceil(2 * (0.5**3 + 1 + 0.8**3))
