@@ -6,8 +6,8 @@ import time
 from benchmarks import simpy_link
 from benchmarks.markdown import print_markdown
 from benchmarks.simpy_link import HOLDING, K_MAX, LOAD
-from headend.policies.decision import Rules
 from headend.policies.policy import Estimator
+from headend.policies.rules import Rules
 from headend.policies.solver.training import spaced_loads, train_exact
 from headend.policies.terms import Terms
 from headend.simulator.scoring.score import simulate
@@ -30,7 +30,11 @@ def main():
     )
     same, bare = simpy_link.events_per_second(Rules.of(one)), simpy_link.events_per_second()
     rates = {"SimPy, one table": same, "SimPy, only counting users": bare}
-    for name, policy, low in (("one table", one, LOAD), ("12 levels, two peaks a day", bank, 18)):
+    for name, policy, low in (
+        ("one table", one, LOAD),
+        ("12 levels, two peaks a day", bank, 18),
+        ("built-in tables, two peaks a day", TERMS, 18),
+    ):
         walls, cpus = zip(*(events_per_second(policy, low, 3000) for _ in range(5)), strict=True)
         rates |= {f"headend, {name}": max(walls), f"headend, {name}, by CPU time": max(cpus)}
     rows = [

@@ -241,12 +241,11 @@ def against_rivals():
     for name, link, budget, offered, printed in cases:
         policy = exact(link, budget, *spaced_loads(offered.low, offered.high))
         shares = {"thesis": printed}
-        for who in ("auto-bandwidth", "headroom", "headend", "bound"):
-            score = (
-                ours(policy, offered)
-                if who == "headend"
-                else vars(score_rival(who, policy, offered))
-            )
+        for who in ("auto-bandwidth", "headroom", "root", "built-in", "trained", "bound"):
+            if tables := {"built-in": policy.header.terms, "trained": policy}.get(who):
+                score = ours(tables, offered)
+            else:
+                score = vars(score_rival(who, policy, offered))
             shares[who] = score["efficiency"]
         rows.append((link[1], name, budget, *(f"{s:.4f}" if s else "" for s in shares.values())))
         for who, share in shares.items() if offered.low == offered.high else ():

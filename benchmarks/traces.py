@@ -12,10 +12,11 @@ from pathlib import Path
 
 from benchmarks.markdown import print_markdown
 from headend.policies.terms import Terms
-from headend.simulator.fitting.fit import Fitter, fit
+from headend.simulator.fitting.fit import fit
 from headend.simulator.logs.reader import read_trace
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
+from headend.simulator.scoring.root_rule import tuned_root_rule
 from headend.simulator.scoring.sample import Sample
 from headend.simulator.scoring.score import score, simulate
 from headend.simulator.traffic import DAY
@@ -37,7 +38,8 @@ def measure(terms, trace):
     scores = (
         score(rivals.tuned_auto_bandwidth(sample), terms, unseen).efficiency,
         score(rivals.tuned_headroom(sample), terms, unseen).efficiency,
-        simulate(Fitter(terms, seen).exact[0], unseen).efficiency,
+        score(tuned_root_rule(sample), terms, unseen).efficiency,
+        simulate(terms, unseen).efficiency,
         simulate(fitted, unseen).efficiency,
         *bounds(terms, [terms.updates_per_hour], unseen),
     )
@@ -58,7 +60,7 @@ def main():
         for name, file, k_max, budgets in LINKS
         for budget in budgets
     ]
-    scored = "auto-bandwidth", "headroom", "default", "fitted", "bound"
+    scored = "auto-bandwidth", "headroom", "root", "built-in", "fitted", "bound"
     print_markdown("Real logs", ("log", "channels", "budget", *scored, "kept", "fitting"), rows)
 
 

@@ -68,12 +68,13 @@ class Daemon:
         """The state's clock and `seq`s, until they have been compared with the broker's."""
         self.engine = Engine(profiles, saved)
         self.translator = Translator(profiles, Complaints())
+        self.translator.applied = self.store.applied
         self.clock = Clock(saved.metadata.clock)
         self._saved_cursor = read(self.store.cursor, Probe)
         self.detector = LossDetector(
             new_id(), time.time(), saved.metadata.store, self._saved_cursor
         )
-        self.detector.saved_clock = saved.metadata.clock
+        self.detector.saved_clock, self.detector.applied = saved.metadata.clock, self.store.applied
         self.connection: Connection | None = None
         self._traits = BrokerTraits()
         self._inputs: list[Input] = []
@@ -173,12 +174,14 @@ class Daemon:
         engine, translator, store = self.engine, self.translator, self.store
         inputs, self._inputs = self._inputs + translator.translate(items), []
         output = engine.step(inputs, self.clock.now(), time.time())
-        output.answers = translator.conclude(output)
+        output.answers, self.detector.applied = translator.conclude(output), translator.applied
         if translator.split_topic:
             self._traits.note_unusable(translator.split_topic)
             translator.split_topic = None
         was_failing, idle = store.failing, time.monotonic() - self._committed_at
-        changed = bool(output.records) or translator.has_news
+        changed = (
+            bool(output.records) or translator.applied > store.applied or self.detector.must_save
+        )
         if idle > _RETRY_DISK if was_failing else changed or idle > _SAVE_CLOCK:
             self._commit(output)
         if store.failing and not was_failing:
@@ -192,9 +195,16 @@ class Daemon:
     def _commit(self, output: Output) -> None:
         cursor, metadata = self.detector.cursor, self.engine.metadata
         moved = b"" if cursor is self._saved_cursor else encode(cursor)
-        commit = Commit(metadata, output.records, self.translator.take_receipts(), moved)
+        commit = Commit(
+            metadata,
+            output.records,
+            self.translator.take_receipts(),
+            moved,
+            self.translator.applied,
+        )
         if self.store.commit(commit, self.engine.whole_records):
             self.detector.saved_clock = metadata.clock
+        self.detector.must_save = False
         self._saved_cursor, self._committed_at = cursor, time.monotonic()
 
     @property

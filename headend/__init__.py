@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from headend.controller.core.inputs import Arrival as Arrival
     from headend.controller.core.inputs import BacklogEnds as BacklogEnds
     from headend.controller.core.inputs import BacklogStarts as BacklogStarts
+    from headend.controller.core.inputs import CapacityReport as CapacityReport
     from headend.controller.core.inputs import Departure as Departure
     from headend.controller.core.inputs import Heartbeat as Heartbeat
     from headend.controller.core.inputs import LinkEvents as LinkEvents
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from headend.errors import InputError as InputError
     from headend.policies.learning.settings import LearnerSettings as LearnerSettings
     from headend.policies.policy import Policy as Policy
+    from headend.simulator.capacity import Fades as Fades
     from headend.simulator.planning.budgets import Plan as Plan
     from headend.version import __version__ as __version__
 else:
@@ -43,7 +45,7 @@ else:
         "api.traffic": "Load Log read_log",
         "api.training": "TrainedPolicy train",
         "controller.core.inputs": (
-            "Arrival BacklogEnds BacklogStarts Departure Heartbeat "
+            "Arrival BacklogEnds BacklogStarts CapacityReport Departure Heartbeat "
             "LinkEvents MessagesLost Pin Snapshot"
         ),
         "controller.core.outputs": "Answer Output Update",
@@ -51,6 +53,7 @@ else:
         "errors": "InputError",
         "policies.learning.settings": "LearnerSettings",
         "policies.policy": "Policy",
+        "simulator.capacity": "Fades",
         "simulator.planning.budgets": "Plan",
         "version": "__version__",
     }

@@ -6,6 +6,8 @@ can be worth keeping when the counts just below are not, since it never forces a
 A bank stacks one table for each load level.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +20,9 @@ Table = NDArray[np.int32]
 Bank = NDArray[np.int32]
 """Shaped (levels, k_max + 1, bucket + 1, FIELDS)."""
 
+Band = tuple[int, int, int, int]
+"""The fields of one row."""
+
 
 def look_up(bank: Bank, level: int, users: int, tokens: int, channels: int, k_max: int) -> int:
     """The channel count that a table wants."""
@@ -26,3 +31,13 @@ def look_up(bank: Bank, level: int, users: int, tokens: int, channels: int, k_ma
     if channels == k_max and bank[level, users, tokens, KEEP_MAX]:
         return channels
     return bank[level, users, tokens, TARGET]  # type: ignore[no-any-return]
+
+
+def band(bank: NDArray[Any], level: int, users: int, tokens: int) -> Band:
+    """Adding 0 makes compiled code widen each field to a signed integer."""
+    return (
+        bank[level, users, tokens, LOW] + 0,
+        bank[level, users, tokens, HIGH] + 0,
+        bank[level, users, tokens, TARGET] + 0,
+        bank[level, users, tokens, KEEP_MAX] + 0,
+    )

@@ -96,10 +96,12 @@ class Cells:
 
     def _with_points(self, column: int) -> pl.Series:
         """The column with decimal points and no thousands marks, if its cells tell them apart."""
-        cells = self.text(column).str.replace_all(r"(\d)[\s'](\d{3})", "$1$2")
+        cells = self.text(column)
+        for _ in range(2):  # matches don't overlap, so one pass takes every other mark
+            cells = cells.str.replace_all(r"(\d)[\s'](\d{3})", "$1$2")
         grouped = cells.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
         decimal = cells.str.contains(r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?$")
-        if (decimal & ~grouped).any():
+        if (decimal & ~grouped | cells.str.contains(r"^[1-9]\d{0,2}(\.\d{3}){2,}$")).any():
             points = cells.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
             ungrouped = cells.str.replace_all(".", "", literal=True).zip_with(points, cells)
             return ungrouped.str.replace(",", ".", literal=True)

@@ -1,6 +1,7 @@
-"""Stays become arrays of (time, users), which every strategy and learner reads.
+"""Stays and capacity become arrays of (time, users), which every strategy and learner reads.
 
-Admission depends on `k_max` alone, so this is done once, ahead of any decision.
+Admission depends on `k_max` and the capacity alone, so this is done once, ahead of any decision.
+Whatever else changes with time belongs here too, as a column and the rows at which it changes.
 """
 
 import heapq
@@ -11,62 +12,102 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headend.compiled import kernel
+from headend.policies import capacity
+from headend.policies.capacity import channels_needed, users_that_fit
+from headend.simulator.capacity import Steps
 from headend.simulator.traffic import Floats, Traffic
+
+Counts = NDArray[np.int32]
 
 
 class Events(NamedTuple):
-    """A row for each instant at which someone arrives or leaves. Departures go first."""
+    """A row for each instant of change. Capacity goes first, then departures, then arrivals."""
 
     time: Floats
-    users: NDArray[np.int32]
+    users: Counts
     """The number present from this instant to the next."""
-    arrivals: NDArray[np.int32]
+    arrivals: Counts
     """How many arrived at this instant, refused or not."""
+    departures: Counts
+    needed: Counts
+    """The fewest channels that give the users room, or `k_max` if none do."""
+    share: Floats
+    """Of the configured capacity. Empty if the capacity never changes."""
     denied: int
     """How many were refused in this whole chunk."""
 
 
 def events(traffic: Traffic, k_max: int) -> Iterator[Events]:
     """Chunks in order of time, from the first arrival, on an empty link, to the last arrival."""
-    present = np.empty(0)
+    present, steps = np.empty(0), Steps(np.array([-np.inf]), np.ones(1))
+    coming = traffic.capacity.steps(traffic.begin) if traffic.capacity else iter(())
+    reached = None
     for start, end in traffic.stays():
+        while steps.time[-1] <= start[-1] and (more := next(coming, None)):
+            steps = Steps(*map(np.concatenate, zip(steps, more, strict=True)))
+        # The first step is the one in force already.
+        bounds, reached = (start[0] if reached is None else reached, start[-1]), start[-1]
+        first, last = steps.time.searchsorted(bounds, "right")
+        due = Steps(np.append(steps.time[first - 1 : last], np.inf), steps.share[first - 1 : last])
+        steps = Steps(steps.time[last - 1 :], steps.share[last - 1 :])
         leaving = np.concatenate((present, end, [np.inf]))
         leaving.sort()
-        time, users, arrivals, denied, present = _admit(start, end, leaving, len(present), k_max)
-        yield Events(time, users, arrivals, denied)
+        time, counts, denied, present = _admit(start, end, leaving, len(present), k_max, due)
+        users, needed, share = counts[0], counts[0], np.empty(0)
+        if traffic.capacity:
+            share = due.share[due.time.searchsorted(time, "right") - 1]
+            needed = _needed(users, share, k_max)
+        yield Events(time, users, counts[1], counts[2], needed, share, denied)
 
 
-@kernel()
+@kernel(capacity)
+def _needed(users: Counts, share: Floats, k_max: int) -> Counts:
+    needed = np.empty_like(users)
+    for row in range(len(users)):
+        needed[row] = channels_needed(users[row], share[row], k_max)
+    return needed
+
+
+@kernel(capacity)
 def _admit(
-    start: Floats, end: Floats, leaving: Floats, count: int, k_max: int
-) -> tuple[Floats, NDArray[np.int32], NDArray[np.int32], int, Floats]:
-    """Merge arrivals with the sorted ends. Also returns the ends of those still present.
+    start: Floats, end: Floats, leaving: Floats, count: int, k_max: int, steps: Steps
+) -> tuple[Floats, tuple[Counts, Counts, Counts], int, Floats]:
+    """Merge arrivals with the sorted ends and the steps. Also returns the ends of those present.
 
     Sorting every end at once is far quicker than a heap, so only the refused go on one, to be
     skipped when their ends come up.
     """
-    size = len(start) + len(leaving)
-    time, users, arrivals = np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32)
+    size = len(start) + len(leaving) + len(steps.time)
+    time, users = np.empty(size), np.empty(size, np.int32)
+    arrivals, departures = np.empty(size, np.int32), np.empty(size, np.int32)
     refused, next_refused = [np.inf], np.inf
-    row, came, left, denied, last, together = -1, 0, 0, 0, -np.inf, 0
+    step, step_at, limit = 1, steps.time[1], users_that_fit(k_max, steps.share[0])
+    row, came, left, denied, last, joined, parted = -1, 0, 0, 0, -np.inf, 0, 0
     while came < len(start):
         arrives, now = int(start[came] < leaving[left]), min(start[came], leaving[left])
-        if now >= next_refused:
+        leaves = 1 - arrives
+        if now >= step_at:
+            now, arrives, leaves = step_at, 0, 0
+            limit = users_that_fit(k_max, steps.share[step])
+            step, step_at = step + 1, steps.time[step + 1]
+        elif now >= next_refused:
             heapq.heappop(refused)
             left, next_refused = left + 1, refused[0]
             continue
-        count += 2 * arrives - 1
-        if count > k_max:
+        count += arrives - leaves
+        if count > limit and arrives:
             heapq.heappush(refused, end[came])
-            count, denied, next_refused = k_max, denied + 1, refused[0]
-        # Arrivals and departures alternate at random, so a branch would often be mispredicted.
-        together = arrives + (together if now == last else 0)
-        row, came, left, last = row + (now != last), came + arrives, left + 1 - arrives, now
-        time[row], users[row], arrivals[row] = now, count, together
+            count, denied, next_refused = count - 1, denied + 1, refused[0]
+        # Whether a user comes or goes is a coin toss, so it is arithmetic here and not a branch.
+        same = now == last
+        joined, parted = arrives + joined * same, leaves + parted * same
+        row, came, left, last = row + 1 - same, came + arrives, left + leaves, now
+        time[row], users[row], arrivals[row], departures[row] = now, count, joined, parted
     present, kept = np.empty(len(leaving) - left), 0
     for moment in leaving[left:-1]:
         if moment == refused[0]:
             heapq.heappop(refused)
         else:
             present[kept], kept = moment, kept + 1
-    return time[: row + 1], users[: row + 1], arrivals[: row + 1], denied, present[:kept]
+    row += 1
+    return time[:row], (users[:row], arrivals[:row], departures[:row]), denied, present[:kept]

@@ -15,12 +15,12 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from headend.parallel import in_parallel
-from headend.policies.decision import Rules
 from headend.policies.learning import link
 from headend.policies.learning.bands import learned_bank
 from headend.policies.learning.link_process import planned_table
 from headend.policies.learning.settings import LearnerSettings, Planner
 from headend.policies.policy import Header, Level, Policy
+from headend.policies.rules import Rules
 from headend.policies.solver.model import Model
 from headend.policies.table import Bank, Table
 from headend.progress import Progress, silent

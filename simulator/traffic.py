@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from headend.simulator.capacity import CapacitySource
 
 Floats = NDArray[np.float64]
 Distribution = Literal["exponential", "lognormal", "pareto"]
@@ -47,6 +49,7 @@ class Generated:
     burst_length: float = 600.0
     distribution: Distribution = "exponential"
     seed: int = 0
+    capacity: CapacitySource | None = None
 
     @property
     def begin(self) -> float:
@@ -106,6 +109,7 @@ class Trace:
 
     start: Floats
     end: Floats
+    capacity: CapacitySource | None = field(default=None, kw_only=True)
 
     @property
     def begin(self) -> float:
@@ -133,7 +137,7 @@ class Trace:
     def between(self, first: float, last: float) -> "Trace":
         """The stays that start from `first` up to, but not at, `last`."""
         part = slice(*self.start.searchsorted((first, last)))
-        return Trace(self.start[part], self.end[part])
+        return Trace(self.start[part], self.end[part], capacity=self.capacity)
 
 
 Traffic = Generated | Trace

@@ -8,20 +8,28 @@ from headend.controller.core.profile import Profile
 from headend.controller.mqtt.topics import PresenceTopic, is_level
 from headend.errors import InputError
 from headend.policies import policy_file
-from headend.policies.decision import Rules
 from headend.policies.policy import Policy
+from headend.policies.rules import Rules
+from headend.policies.terms import Terms
+
+_LONG_SILENCE_STAYS = 50
+_LONG_SILENCE_SECONDS = 86400.0
+"""For the built-in tables, whose own estimate of the stay would grow with each lost departure."""
 
 
-def make_profile(entry: Entry, policy: Policy, time_scale: float = 1.0) -> Profile:
-    rules = Rules.of(policy, time_scale)
-    # A memoryview yields Python's own numbers, which are quicker than numpy's and don't wrap.
-    rules = rules._replace(bank=rules.bank.data, thresholds=rules.thresholds.data)  # type: ignore[arg-type]
+def make_profile(entry: Entry, policy: Policy | Terms, time_scale: float = 1.0) -> Profile:
+    rules = Rules.of(policy, time_scale).uncompiled()
+    silence = (
+        _LONG_SILENCE_SECONDS / time_scale
+        if rules.built_in
+        else _LONG_SILENCE_STAYS * rules.holding
+    )
     warmup, expire_after = (
         None if seconds is None else seconds / time_scale
         for seconds in (entry.warmup, entry.expire_after)
     )
     presence = "/".join(entry.presence.levels) if entry.presence else None
-    return Profile(entry.terms, policy, rules, warmup, expire_after, presence)
+    return Profile(entry.terms, policy, rules, silence, warmup, expire_after, presence)
 
 
 class Profiles:
@@ -55,15 +63,23 @@ class Profiles:
         return self.by_entry.get(entry.name) if entry else None
 
 
-def load_policy(config: Config, entry: Entry, loaded: dict[Path, Policy] | None = None) -> Policy:
-    """The entry's policy, once it is known to exist, to be whole and to match the link."""
+def load_policy(
+    config: Config, entry: Entry, loaded: dict[Path, Policy] | None = None
+) -> Policy | Terms:
+    """The entry's policy, once it is known to exist, to be whole and to match the link.
+
+    An entry with none gives its terms, which stand for the built-in tables.
+    """
+    if entry.policy is None:
+        return entry.terms
     loaded = dict(config.policies) if loaded is None else loaded
     if entry.policy not in loaded:
         if not entry.policy.exists():
             load = f"{entry.terms.k_max * 0.2:.3g}:{entry.terms.k_max * 0.85:.3g}"
             raise InputError(
                 f"{config.path}: links.{entry.name}: the policy file {entry.policy} doesn't exist. "
-                f"Make it, with your own load and mean stay: {_train(config, entry, load, 180)}"
+                "Leave `policy` out to use the built-in tables, or make it, with your own load and "
+                f"mean stay: {_train(config, entry, load, 180)}"
             )
         loaded[entry.policy] = policy_file.load(entry.policy)
     header = loaded[entry.policy].header
@@ -74,10 +90,12 @@ def load_policy(config: Config, entry: Entry, loaded: dict[Path, Policy] | None 
     ]
     if differences:
         load = ":".join(dict.fromkeys(f"{header.levels[end].load:g}" for end in (0, -1)))
+        command = _train(config, entry, load, header.holding)
         raise InputError(
             f"{config.path}: links.{entry.name}: {entry.policy} was trained for "
             f"{', '.join(differences)}. "
-            f"Train it again: {_train(config, entry, load, header.holding)}"
+            "Leave `policy` out to use the built-in tables, or train it again"
+            + (f": {command}" if config.path.is_file() else ".")
         )
     return loaded[entry.policy]
 

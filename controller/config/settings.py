@@ -39,7 +39,8 @@ class Entry:
 
     name: str
     terms: Terms
-    policy: Path
+    policy: Path | None
+    """None runs on the built-in tables."""
     warmup: float | None = None
     expire_after: float | None = None
     presence: PresenceTopic | None = None
@@ -175,7 +176,7 @@ def _entry(
     entry = Entry(
         name,
         terms,
-        link.need("policy", beside),
+        link.get("policy", beside, None),
         link.get("warmup", _warmup, top.get("warmup", _warmup, None)),
         link.get("expire_after", _expiry, top.get("expire_after", _expiry, None)),
         link.get("presence", lambda text: _presence(text, prefix), None),

@@ -249,4 +249,5 @@ class Engine:
             reason=state.reason,
             ts=state.ts,
             min_rate_bps=state.capacity / state.k_max,
+            capacity_bps=link.sharing.capacity_bps if link else state.capacity,
         )

@@ -4,58 +4,86 @@ import math
 
 from headend.controller.core.profile import Profile
 from headend.controller.core.records import LinkState
-from headend.controller.core.statistics import Decision, Statistics
-from headend.policies.decision import decide, quiet_time
-from headend.policies.estimator import load_after_arrival, load_now
-from headend.policies.levels import switch_level
+from headend.controller.core.statistics import Statistics
+from headend.policies import estimate
+from headend.policies.capacity import FULL, SHARE, after_report, channels_needed, users_that_fit
+from headend.policies.decision import adopted_level, decide, quiet_time
 
 
 class EqualSharing:
-    """Estimates the load and spends the tokens. It is told how many users to keep room for."""
+    """Estimates the traffic and spends the tokens. It is told how many users to keep room for."""
 
-    __slots__ = ("_quiet_until", "_resizing", "profile", "state", "statistics", "unsaved")
+    __slots__ = (
+        *("_capacity_moved", "_estimate", "_quiet_until", "_resizing"),
+        *("limit", "profile", "state", "statistics", "unsaved"),
+    )
 
     def __init__(
         self, state: LinkState, statistics: Statistics, profile: Profile, now: float
     ) -> None:
         self.state, self.statistics = state, statistics
+        self._estimate = (state.load, state.load_at, *state.rates)
         self.unsaved = True
         """Whether `state` has changed, in more than its estimate, since it was last saved."""
+        self.limit = 0
+        """How many users may be admitted."""
         self.adopt(profile, now)
+        self._capacity_moved = False
 
     def adopt(self, profile: Profile, now: float) -> None:
         """Run by a new profile. Tokens are carried over; a new size waits for `decide`."""
-        state, rules, self.unsaved = self.state, profile.rules, True
+        state, rules = self.state, profile.rules
         if (state.refill, state.bucket) != (rules.refill, rules.bucket):
             state.tokens, state.tokens_at = min(state.tokens_now(now), rules.bucket), now
             state.refill, state.bucket = rules.refill, rules.bucket
-        self.profile, self._quiet_until = profile, now
+        self.profile = profile
         wanted = profile.terms.capacity, rules.k_min, rules.k_max
         self._resizing = (state.capacity, state.k_min, state.k_max) != wanted
-        state.load = max(state.load, 1e-9)
-        level = min(state.level, len(rules.thresholds) - 1)
-        state.level = switch_level(rules.thresholds, level, self.load(now))
+        self._estimate = estimate.adopted(rules, self._estimate)
+        state.level = adopted_level(rules, state.level, self._estimate, now)
+        self._follow_capacity(now)
+
+    # Capacity
 
     @property
-    def limit(self) -> int:
-        """How many users may be admitted."""
-        return min(self.state.k_max, self.profile.rules.k_max)
+    def capacity_bps(self) -> float:
+        """What the link carries now."""
+        reported, configured = self.state.reported_bps, self.profile.terms.capacity
+        return configured if reported is None else min(reported, configured)
+
+    @property
+    def users_that_fit(self) -> int:
+        """At the minimum rate in force. With more, the link is overfull."""
+        return users_that_fit(self.state.k_max, self.state.fade[SHARE])
+
+    def report_capacity(self, bps: float, now: float) -> None:
+        if bps != self.state.reported_bps:
+            self.state.reported_bps = bps
+            self._follow_capacity(now)
+
+    # The estimate
 
     def load(self, now: float) -> float:
-        rules = self.profile.rules
-        return load_now(self.state.load, now - self.state.load_at, rules.memory, rules.gain)
+        return estimate.estimated_load(self.profile.rules, self._estimate, now)
 
-    def count_arrival(self, now: float) -> None:
-        state, rules = self.state, self.profile.rules
-        elapsed, state.load_at = now - state.load_at, now
-        state.load = load_after_arrival(
-            state.load, elapsed, rules.holding, rules.memory, rules.gain
-        )
+    def count_arrival(self, users: int, now: float) -> None:
+        """Here and below, `users` is the number before the event."""
+        self._estimate = estimate.after_arrival(self.profile.rules, self._estimate, users, now)
+
+    def count_departure(self, users: int, now: float) -> None:
+        self._estimate = estimate.after_departure(self.profile.rules, self._estimate, users, now)
+
+    def count_correction(self, users: int, came: int, left: int, now: float) -> None:
+        rules = self.profile.rules
+        self._estimate = estimate.after_correction(rules, self._estimate, users, came, left, now)
 
     def assume_load(self, users: int, now: float) -> None:
         """With little else to go on, the number present is a fair estimate of the load."""
-        state = self.state
-        state.load, state.load_at = max(self.load(now), min(users, state.k_max)), now
+        load = min(users, self.state.k_max)
+        self._estimate = estimate.assuming_load(self.profile.rules, self._estimate, load, now)
+        self.unsaved = True
+
+    # The count
 
     def decide(
         self, users: int, floor: int, cause: str | None, now: float, ts: float, rises_only: bool
@@ -64,63 +92,76 @@ class EqualSharing:
 
         `floor` is a count to hold whoever is present, or 0, and `cause` a reason to give.
         """
-        state = self.state
+        state, traffic = self.state, self._estimate
+        state.load, state.load_at, state.rates = traffic[0], traffic[1], traffic[2:]
         tokens = state.tokens_now(now)
-        forced = self._resizing and not rises_only and self._resize(users, tokens)
+        forced = self._resizing and not rises_only and self._resize(users, tokens, now)
         if rises_only or self._resizing:
-            if state.channels < min(max(users, floor), state.k_max):
-                reason = cause or self._reason(state.k_max, tokens)
-                self._update(state.k_max, users, reason, now, ts)
+            needed = max(channels_needed(users, state.fade[SHARE], state.k_max), floor)
+            if state.channels < min(needed, state.k_max):
+                self._update(state.k_max, cause or self._reason(state.k_max, tokens), now, ts)
             tokens = state.tokens_now(now)
             due = now + (1.000001 - tokens) / state.refill if tokens < 1 else math.inf
         else:
-            rules, elapsed = self.profile.rules, now - state.load_at
+            rules, fade = self.profile.rules, state.fade
             channels, level = decide(
-                rules, users, floor, state.channels, tokens, state.level, state.load, elapsed
+                rules, users, floor, state.channels, tokens, state.level, traffic, fade, now
             )
             if level != state.level:
                 state.level, self._quiet_until, self.unsaved = level, now, True
                 self.statistics.switches += 1
             if forced:
-                self._update(channels if tokens >= 2 else state.k_max, users, "reload", now, ts)
+                self._update(channels if tokens >= 2 else state.k_max, "reload", now, ts)
             elif channels != state.channels:
-                reason = cause or self._reason(channels, tokens)
-                self._update(channels, users, reason, now, ts)
-            if now >= self._quiet_until:  # other events can only put that moment off
-                wait = quiet_time(rules, state.tokens_now(now), level, state.load, elapsed)
+                self._update(channels, cause or self._reason(channels, tokens), now, ts)
+            # With trained tables, other events can only put that moment off.
+            if rules.built_in or now >= self._quiet_until:
+                wait = quiet_time(rules, state.tokens_now(now), level, traffic, fade, now)
                 self._quiet_until = now + wait
             due = self._quiet_until
-        self.statistics.measure(users, state.channels, state.k_min, now)
+        self._capacity_moved = False
         return due
 
-    def recover(self, users: int, now: float, ts: float) -> None:
+    def recover(self, now: float, ts: float) -> None:
         """The state can't be trusted: go to k_max, which the last token is kept for, with none."""
         if self.state.channels != self.state.k_max:
-            self._update(self.state.k_max, users, "recovery", now, ts)
+            self._update(self.state.k_max, "recovery", now, ts)
         self.state.tokens, self.state.tokens_at = 0.0, now
         self._quiet_until, self.unsaved = now, True
 
-    def _update(self, channels: int, users: int, reason: str, now: float, ts: float) -> None:
+    def _update(self, channels: int, reason: str, now: float, ts: float) -> None:
         state = self.state
         state.spend(channels, reason, now, ts)
         self._quiet_until, self.unsaved = now, True
-        decision = Decision(ts, state.seq, channels, users, state.tokens, reason)
-        self.statistics.count_update(decision, now, state.bucket / state.refill)
+        self.statistics.count_update(state, now)
 
     def _reason(self, channels: int, tokens: float) -> str:
+        if self._capacity_moved:
+            return "capacity"
         if channels < self.state.channels:
             return "slack"
         return "growth" if tokens >= 2 else "last-token"
 
-    def _resize(self, users: int, tokens: float) -> bool:
+    def _follow_capacity(self, now: float) -> None:
+        """A reload that lowers the capacity is a fade too, until the link has been resized."""
+        state, terms, bps = self.state, self.profile.terms, self.capacity_bps
+        state.fade = after_report(state.fade, state.refill, bps / state.capacity, now)
+        self.limit = min(self.users_that_fit, users_that_fit(terms.k_max, bps / terms.capacity))
+        self._quiet_until, self.unsaved, self._capacity_moved = now, True, True
+
+    def _resize(self, users: int, tokens: float, now: float) -> bool:
         """Take on the profile's size if that can be done now. Returns whether it costs a token."""
         state, terms = self.state, self.profile.terms
         forced = (
             state.capacity != terms.capacity or not terms.k_min <= state.channels <= terms.k_max
         )
         paid = tokens >= 1 or (state.channels == terms.k_max and not forced)
-        if not paid or min(users, state.k_max) > terms.k_max:
+        # A higher minimum rate must not overbook a link whose users fit at the old one.
+        if not paid or self.limit < users <= self.users_that_fit:
             return False
+        if state.capacity != terms.capacity:
+            state.fade = FULL
         state.capacity, state.k_min, state.k_max = terms.capacity, terms.k_min, terms.k_max
-        self._resizing, self.unsaved = False, True
+        self._resizing = False
+        self._follow_capacity(now)
         return forced

@@ -7,9 +7,6 @@ from headend.controller.core.records import LinkState
 from headend.controller.core.roster import Absence, Member, Roster
 
 MISSED_ROUNDS = 4
-LONG_SILENCE_STAYS = 50
-"""With no heartbeats, a user gives way after this many mean stays."""
-
 _DOUBTFUL_ROUNDS = 2.5
 _PRESENCE_TIMEOUT = 3600.0
 _CHECKS = 20
@@ -56,10 +53,9 @@ class Expiry:
                 roster.displace(user, self._state.k_max)
         return before - len(roster.present), max(due, now + shortest / _CHECKS)
 
-    def doubtful(self, mean_stay: float) -> tuple[list[str], float]:
+    def doubtful(self, long_silence: float) -> tuple[list[str], float]:
         """Those who would give way, the longest silent last, and until when that list holds."""
         state, now, present = self._state, self._now, self._roster.present
-        long_silence = math.inf if self._fixed else LONG_SILENCE_STAYS * mean_stay
 
         def patience(member: Member) -> float:
             if self._fixed or member.presence:

@@ -62,7 +62,17 @@ class Snapshot(_Event):
         self.users = [_text(user) for user in self.users]
 
 
-FeedEvent = Arrival | Departure | Heartbeat | Snapshot
+class CapacityReport(_Event, tag="capacity"):
+    """What the link carries now, up to its configured capacity. It holds until the next."""
+
+    bps: Annotated[float, Meta(ge=0, le=1e18)]
+
+    def __post_init__(self) -> None:
+        if not self.bps >= 0:
+            raise ValueError("a capacity is zero or more")
+
+
+FeedEvent = Arrival | Departure | Heartbeat | Snapshot | CapacityReport
 
 
 class Presence(Struct, gc=False):

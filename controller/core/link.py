@@ -5,6 +5,7 @@ import math
 from headend.controller.core.equal import EqualSharing
 from headend.controller.core.inputs import (
     Arrival,
+    CapacityReport,
     Departure,
     Event,
     Heartbeat,
@@ -19,6 +20,7 @@ from headend.controller.core.profile import Profile
 from headend.controller.core.records import LinkState, Record
 from headend.controller.core.roster import Roster
 from headend.controller.core.statistics import Statistics
+from headend.policies import estimate
 from headend.policies.terms import MAX_CHANNELS
 
 _UNRELIABLE_FOR = 7 * 86400.0
@@ -27,7 +29,16 @@ _UNRELIABLE_FOR = 7 * 86400.0
 
 class Link:
     __slots__ = (
-        *("_snapshot_at", "members", "outage_at", "profile", "roster", "sharing", "state"),
+        *(
+            "_capacity_at",
+            "_snapshot_at",
+            "members",
+            "outage_at",
+            "profile",
+            "roster",
+            "sharing",
+            "state",
+        ),
         *("statistics", "timer"),
     )
 
@@ -39,20 +50,22 @@ class Link:
         self.sharing = EqualSharing(state, self.statistics, profile, now)
         self.timer = math.inf
         """When the engine will next wake it."""
-        self.outage_at = self._snapshot_at = -math.inf
+        self.outage_at = self._snapshot_at = self._capacity_at = -math.inf
 
     @staticmethod
     def new(name: str, profile: Profile, now: float, ts: float) -> "Link":
         rules = profile.rules
         terms = profile.terms.capacity, rules.k_min, rules.k_max, rules.refill, rules.bucket
+        first = estimate.initial(rules, now)
         state = LinkState(
             name,
             *terms,
             channels=rules.k_max,
             tokens=rules.bucket,
             tokens_at=now,
-            load=rules.first_load,
-            load_at=now,
+            load=first[0],
+            load_at=first[1],
+            rates=first[2:],
             ts=ts,
             loss_at=now,
         )
@@ -76,10 +89,13 @@ class Link:
         if batch.late:
             events, live = self._not_overtaken(batch), False
             now = max(self.outage_at, 0.0)  # so that one late event doesn't overtake the next
-        name, applied, limit = self.state.name, len(batch.events), self.sharing.limit
+        name, applied, sharing = self.state.name, len(batch.events), self.sharing
         for event in events:
             if isinstance(event, Departure):
+                users = len(present)
                 members.depart(event.user, event.conn, now)
+                if live and len(present) < users:
+                    sharing.count_departure(users, now)
             elif (len(present) >= most or isinstance(event, Snapshot)) and self._exceeds(
                 event, most
             ):
@@ -92,17 +108,21 @@ class Link:
             elif isinstance(event, Arrival):
                 if event.user not in present:
                     self._count_arrival(now, live)
-                admitted = members.admit(event.user, event.conn, limit, now)
+                admitted = members.admit(event.user, event.conn, sharing.limit, now)
                 if event.reply_to or not admitted:
                     output.answers.append(Answer(name, event, admitted))
             elif isinstance(event, Heartbeat):
+                users = len(present)
                 members.heartbeat(event.user, event.conn, now, live)
+                if live and len(present) > users and now >= self.state.warm_at:
+                    sharing.count_correction(users, 1, 0, now)
             elif isinstance(event, Snapshot):
-                self._snapshot(event.users, now)
+                self._snapshot(event.users, now, live)
             elif isinstance(event, Presence):
-                if event.online and event.user not in present:
-                    self._count_arrival(now, live and not event.stored)
-                members.report_presence(event.user, event.online, now)
+                self._presence(event, now, live and not event.stored)
+            elif isinstance(event, CapacityReport):
+                sharing.report_capacity(event.bps, now)
+                self._capacity_at = now
             else:
                 self._pin(event, now)
                 applied -= 1
@@ -114,26 +134,29 @@ class Link:
             self.members.mark_unconfirmed(now)
 
     def recover(self, now: float, ts: float) -> None:
-        self.sharing.recover(len(self.roster.present), now, ts)
+        self.statistics.users = len(self.roster.present)
+        self.sharing.recover(now, ts)
         self.members.mark_unconfirmed(now)
 
     def decide(self, now: float, ts: float, rises_only: bool, presence_complete: bool) -> float:
         """Update the link if that is wise, and return when to decide again if nothing happens."""
         state, members, roster = self.state, self.members, self.roster
         if now >= members.review_at and not rises_only:
+            before = len(roster.present)
             members.review(now)
-        users, wake = len(roster.present), members.review_at
-        in_doubt = len(roster.displaced) + members.reserve
-        floor, cause = users + in_doubt if in_doubt else 0, None
+            self.sharing.count_correction(before, 0, before - len(roster.present), now)
+        self.statistics.users = len(roster.present)
+        users = len(roster.present) + len(roster.displaced) + members.reserve
+        floor, cause, wake = 0, None, members.review_at
         if now < state.warm_at:
             floor, cause, wake = MAX_CHANNELS, "warmup", min(wake, state.warm_at)
         elif self.profile.presence and not presence_complete:
             floor, cause = MAX_CHANNELS, "warmup"
         elif now < state.pin_ends and not rises_only:
             wake = min(wake, state.pin_ends)
-            if state.pin > users + in_doubt:
-                floor, cause = state.pin, "pin"
+            floor, cause = state.pin, "pin" if state.pin > users else None
         due = self.sharing.decide(users, floor, cause, now, ts, rises_only)
+        self.statistics.measure(state, now)
         return due if due < wake else wake
 
     def take_record(self) -> Record | None:
@@ -143,25 +166,39 @@ class Link:
             self.sharing.unsaved = self.members.unsaved = False
             return Record.of(state, roster.take_changes())
         if roster.changed:
-            return Record(state.name, roster.take_changes(), state.load, state.load_at)
+            changes = roster.take_changes()
+            return Record(state.name, changes, state.load, state.load_at, rates=state.rates)
         return None
 
     def _exceeds(self, event: Event, most: int) -> bool:
         if isinstance(event, Snapshot):
             return len(event.users) > most
-        if isinstance(event, Pin) or (isinstance(event, Presence) and not event.online):
+        if isinstance(event, Pin | CapacityReport) or (
+            isinstance(event, Presence) and not event.online
+        ):
             return False
         return event.user not in self.roster.present
 
     def _count_arrival(self, now: float, live: bool) -> None:
         self.statistics.arrivals += 1
         if live:
-            self.sharing.count_arrival(now)
+            self.sharing.count_arrival(len(self.roster.present), now)
 
-    def _snapshot(self, users: list[str], now: float) -> None:
-        if now < self.state.warm_at:
-            self.sharing.assume_load(len(users), now)
-        self.members.snapshot(users, now)
+    def _presence(self, report: Presence, now: float, live: bool) -> None:
+        present = self.roster.present
+        if report.online and report.user not in present:
+            self._count_arrival(now, live)
+        elif live and not report.online and report.user in present:
+            self.sharing.count_departure(len(present), now)
+        self.members.report_presence(report.user, report.online, now)
+
+    def _snapshot(self, users: list[str], now: float, live: bool) -> None:
+        before, warming_up = len(self.roster.present), now < self.state.warm_at
+        came, left = self.members.snapshot(users, now)
+        if warming_up:
+            self.sharing.assume_load(len(self.roster.present), now)
+        elif live:
+            self.sharing.count_correction(before, came, left, now)
         self._snapshot_at = now
 
     def _pin(self, pin: Pin, now: float) -> None:
@@ -191,6 +228,8 @@ class Link:
         for event in batch.events:
             if isinstance(event, Snapshot):
                 events += map(Heartbeat, filter(current, event.users))
+            elif isinstance(event, CapacityReport):
+                events += [event] * (self._capacity_at <= self.outage_at)
             elif not isinstance(event, Pin) and current(event.user):
                 events.append(event)
         return events

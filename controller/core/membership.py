@@ -1,12 +1,14 @@
 """Applies a link's events to its users: who is admitted, who has left, and who may be unknown."""
 
+import math
+
 from headend.controller.core.expiry import Expiry
 from headend.controller.core.heartbeats import Heartbeats
 from headend.controller.core.profile import Profile
 from headend.controller.core.records import LinkState
 from headend.controller.core.roster import Absence, Member, Roster
 from headend.controller.core.statistics import Statistics
-from headend.controller.core.warmup import HOLD_STAYS, Warmup
+from headend.controller.core.warmup import FEWEST_STAYS, HOLD_STAYS, Warmup
 
 _FULL_ROUND = 1.25
 """In heartbeat intervals, with some leeway."""
@@ -56,25 +58,25 @@ class Membership:
             member.connect(conn)
         return True
 
-    def depart(self, user: str, conn: str | None, now: float) -> bool:
-        """Returns whether a counted user has left."""
+    def depart(self, user: str, conn: str | None, now: float) -> None:
         roster, warmup = self.roster, self.state.warmup
         member = roster.find(user)
         if member is None:
             self._depart_uncounted(user, conn, now)
-            return False
+            return
         if member.presence:
-            return False
+            return
         if conn and not member.disconnect(conn):
             roster.changed[user] = member
-            return False
+            return
         if self.heartbeats.interval:
             self.heartbeats.hear_departure(now - member.heard)
         if warmup:
             warmup.count_stay(member.since, now)
+            if warmup.stays >= FEWEST_STAYS and self.state.warm_at == math.inf:
+                self.review_at = now
             self.unsaved = True
         roster.remove(user, Absence(now, member.closed_connections() or (conn,)) if conn else now)
-        return True
 
     def heartbeat(self, user: str, conn: str | None, now: float, live: bool) -> None:
         roster, state, heartbeats = self.roster, self.state, self.heartbeats
@@ -90,7 +92,8 @@ class Membership:
             state.heartbeat_interval, self.unsaved = heartbeats.interval, True
             self.review_at = self._doubtful_until = now
 
-    def snapshot(self, users: list[str], now: float) -> None:
+    def snapshot(self, users: list[str], now: float) -> tuple[int, int]:
+        """Returns how many users it added, and how many it removed."""
         roster, state, listed = self.roster, self.state, set(users)
         missing = [
             user
@@ -98,8 +101,9 @@ class Membership:
             for user in known.keys() - listed
             if not known[user].presence
         ]
+        added = len(listed - roster.present.keys())
         if now >= state.warm_at:
-            self.statistics.corrected += len(missing) + len(listed - roster.present.keys())
+            self.statistics.corrected += len(missing) + added
         for user in missing:
             # With no absence noted, a heartbeat counts one who came after the snapshot was taken.
             roster.remove(user, None)
@@ -107,6 +111,7 @@ class Membership:
             if not ((member := roster.present.get(user)) and member.presence):
                 roster.confirm(user, now, state.losses)
         self._end_warmup(now)
+        return added, len(missing)
 
     def report_presence(self, user: str, online: bool, now: float) -> None:
         if online:
@@ -121,8 +126,9 @@ class Membership:
     def start_warmup(self, now: float) -> None:
         """There may be users whom no event has told of."""
         state, fixed = self.state, self.profile.warmup
+        stay = self.profile.expected_stay or math.inf
         state.warmup = Warmup(now, now) if fixed is None else None
-        state.warm_at = now + (HOLD_STAYS * self.mean_stay if fixed is None else fixed)
+        state.warm_at = now + (HOLD_STAYS * stay if fixed is None else fixed)
         self.review_at, self.unsaved = min(self.review_at, state.warm_at), True
 
     def mark_unconfirmed(self, now: float) -> None:
@@ -145,22 +151,26 @@ class Membership:
                 self._end_warmup(now)
             else:
                 self.review_at = min(self.review_at, max(round_ends, now + interval / 4))
-        if warmup := state.warmup:
-            arrivals = (one.since for one in self.roster.present.values() if not one.presence)
-            held_until, self.reserve = warmup.assess(arrivals, self.mean_stay, now)
-            due = warmup.next_assessment(now)
-            if held_until > max(now, state.warm_at):
-                state.warm_at, self.unsaved = max(held_until, due), True
-            if now < state.warm_at:
-                self.review_at = min(self.review_at, state.warm_at)
-            elif self.reserve:
-                self.review_at = min(self.review_at, due)
-            else:
-                self._end_warmup(now)
+        if state.warmup:
+            self._assess_warmup(state.warmup, now)
 
-    @property
-    def mean_stay(self) -> float:
-        return self.profile.rules.holding
+    def _assess_warmup(self, warmup: Warmup, now: float) -> None:
+        state = self.state
+        arrivals = (one.since for one in self.roster.present.values() if not one.presence)
+        held_until, self.reserve = warmup.assess(arrivals, self.profile.expected_stay, now)
+        due = warmup.next_assessment(now)
+        if held_until > max(now, state.warm_at):
+            state.warm_at, self.unsaved = max(held_until, due), True
+        elif held_until < state.warm_at - (due - now):  # the mean stay has fallen
+            state.warm_at, self.unsaved = held_until, True
+        if now < state.warm_at:
+            # The mean falls as more stays end, so look again well before then.
+            soon = now + (now - warmup.since) / 2 if warmup.stays else math.inf
+            self.review_at = min(self.review_at, state.warm_at, soon)
+        elif self.reserve:
+            self.review_at = min(self.review_at, due)
+        else:
+            self._end_warmup(now)
 
     def _end_warmup(self, now: float) -> None:
         state = self.state
@@ -196,7 +206,9 @@ class Membership:
         """Displace users in doubt, the longest silent first, until one more fits."""
         present, state = self.roster.present, self.state
         if now >= self._doubtful_until:
-            self._doubtful, self._doubtful_until = self._expiry(now).doubtful(self.mean_stay)
+            self._doubtful, self._doubtful_until = self._expiry(now).doubtful(
+                self.profile.long_silence
+            )
             self._doubtful_at = now
         while self._doubtful and len(present) >= limit > 0:
             user = self._doubtful.pop()

@@ -23,6 +23,8 @@ class Update(Struct, gc=False):
     """When it was decided, in Unix seconds."""
     min_rate_bps: float = 0.0
     """The rate at k_max, which is safe however many users are present. 0 if not given."""
+    capacity_bps: float | None = None
+    """What the link carries now."""
 
 
 class Answer(Struct, gc=False):

@@ -12,6 +12,11 @@ from msgspec import Struct
 from headend.controller.core.roster import Roster, RosterChanges
 from headend.controller.core.warmup import Warmup
 from headend.policies.bucket import refilled
+from headend.policies.capacity import FULL, Capacity
+
+Rates = tuple[float, float, float, float]
+"""With `load` and `load_at`, the estimate that the built-in tables use."""
+_NO_RATES = 0.0, 0.0, 0.0, 0.0
 
 
 def new_id() -> str:
@@ -63,6 +68,9 @@ class LinkState(Struct, array_like=True, omit_defaults=True, gc=False):
     """0 until the feed has shown one."""
     unreliable_at: float | None = None
     """When an event last came from a sender whose events are lost during an outage."""
+    rates: Rates = _NO_RATES
+    reported_bps: float | None = None
+    fade: Capacity = FULL
 
     def tokens_now(self, now: float) -> float:
         return refilled(self.tokens, now - self.tokens_at, self.refill, self.bucket)
@@ -87,12 +95,15 @@ class Record(Struct, array_like=True, omit_defaults=True, gc=False):
     whole: bool = False
     """Whether `users` is the full roster, not just its changes."""
     retired: bool = False
+    rates: Rates = _NO_RATES
 
     @staticmethod
     def of(
         state: LinkState, users: RosterChanges, whole: bool = False, retired: bool = False
     ) -> "Record":
-        return Record(state.name, users, state.load, state.load_at, state, whole, retired)
+        return Record(
+            state.name, users, state.load, state.load_at, state, whole, retired, state.rates
+        )
 
 
 @dataclass
@@ -113,7 +124,7 @@ class SavedState:
             state = record.state or known
             if state is None:
                 continue  # its earlier records were deleted, because a whole one follows
-            state.load, state.load_at = record.load, record.load_at
+            state.load, state.load_at, state.rates = record.load, record.load_at, record.rates
             self.retired.pop(name, None)
             if record.retired:
                 self.retired[name] = state

@@ -5,6 +5,9 @@ from collections import deque
 
 from msgspec import Struct, field
 
+from headend.controller.core.records import LinkState
+from headend.policies.capacity import SHARE
+
 HISTORY = 20
 _RECENT = 10
 """Recent updates are those of the time that fills the bucket this often, or up to twice that."""
@@ -25,6 +28,7 @@ class Statistics(Struct, gc=False):
     checkpoints: tuple[tuple[float, int], tuple[float, int]]
     """Two past moments, each with the number of updates by then."""
     history: deque[Decision] = field(default_factory=lambda: deque(maxlen=HISTORY))
+    users: int = 0
     updates: int = 0
     switches: int = 0
     arrivals: int = 0
@@ -41,9 +45,11 @@ class Statistics(Struct, gc=False):
     used_share: float = 0.0
     usable_share: float = 0.0
 
-    def count_update(self, decision: Decision, now: float, filling_time: float) -> None:
+    def count_update(self, state: LinkState, now: float) -> None:
         self.updates += 1
-        self.history.append(decision)
+        figures = state.ts, state.seq, state.channels, self.users, state.tokens, state.reason
+        self.history.append(Decision(*figures))
+        filling_time = state.bucket / state.refill
         if now - self.checkpoints[1][0] > _RECENT * filling_time:
             self.checkpoints = self.checkpoints[1], (now, self.updates)
 
@@ -52,12 +58,18 @@ class Statistics(Struct, gc=False):
         since, before = self.checkpoints[0]
         return self.updates - before, now - since
 
-    def measure(self, users: int, channels: int, k_min: int, now: float) -> None:
+    def measure(self, state: LinkState, now: float) -> None:
+        """Shares are of the configured capacity, and no more than the link carries."""
         elapsed, self.measured_at = now - self.measured_at, now
         self.used += self.used_share * elapsed
         self.usable += self.usable_share * elapsed
-        self.used_share = users / channels if users < channels else 1.0
-        self.usable_share = users / k_min if users < k_min else 1.0
+        share, used, usable = (
+            state.fade[SHARE],
+            self.users / state.channels,
+            self.users / state.k_min,
+        )
+        self.used_share = used if used < share else share
+        self.usable_share = usable if usable < share else share
 
     def usage(self, now: float) -> tuple[float, float]:
         """The integral of users / channels, and what an update at every event would make it."""

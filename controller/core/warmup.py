@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 HOLD_STAYS = 10
+FEWEST_STAYS = 10
 POWER = 3
 _PRIOR_WEIGHT = 20
 """The expected mean stay counts as this many stays seen."""
@@ -38,17 +39,25 @@ class Warmup(Struct, array_like=True, gc=False):
     def count_unknown_user(self, now: float) -> None:
         self.moment += max(now - self.since, 0.0) ** POWER
 
-    def assess(self, arrivals: Iterable[float], stay: float, now: float) -> tuple[float, int]:
+    def assess(
+        self, arrivals: Iterable[float], stay: float | None, now: float
+    ) -> tuple[float, int]:
         """Until when to hold k_max, and the channels to reserve after that.
 
         `arrivals` are the times at which the present users came, and `stay` is the expected mean.
+        With none, k_max is held until enough stays have ended.
         """
         ages = [now - began for began in arrivals if began >= self.since]
-        seconds = self.seconds + sum(ages) + _PRIOR_WEIGHT * stay
-        hold = HOLD_STAYS * max(stay, seconds / (self.stays + _PRIOR_WEIGHT))
+        seconds = self.seconds + sum(ages)
+        if stay is None:
+            stay = seconds / self.stays if self.stays >= FEWEST_STAYS else math.inf
+        else:
+            stay = max(stay, (seconds + _PRIOR_WEIGHT * stay) / (self.stays + _PRIOR_WEIGHT))
         moment = self.moment + sum(age**POWER for age in ages)
         likely = moment / max(now - self.since, 1e-9) ** POWER
-        return self.since + hold, 1 + math.ceil(2 * likely) if likely > _UNLIKELY else 0
+        return self.since + HOLD_STAYS * stay, 1 + math.ceil(
+            2 * likely
+        ) if likely > _UNLIKELY else 0
 
     def next_assessment(self, now: float) -> float:
         return now + _STEP * (now - self.since)

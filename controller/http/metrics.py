@@ -8,6 +8,7 @@ from prometheus_client.samples import Sample
 from headend.controller import logs
 from headend.controller.core.link import Link
 from headend.controller.daemon import Daemon
+from headend.policies.decision import level_rank
 
 _SLICE = 200
 _PROCESS = ProcessCollector(registry=None)
@@ -21,20 +22,24 @@ _PER_LINK: dict[str, tuple[str, Callable[[Link, float], float]]] = {
     "tokens": ("Tokens in the bucket.", lambda link, now: link.state.tokens_now(now)),
     "users": ("Users present.", lambda link, _: len(link.roster.present)),
     "excess_users": (
-        "Users present beyond k_max.",
-        lambda link, _: max(len(link.roster.present) - link.state.k_max, 0),
+        "Users beyond those that fit at the minimum rate. Above 0, the link is overfull.",
+        lambda link, _: max(len(link.roster.present) - link.sharing.users_that_fit, 0),
     ),
     "doubtful_users": (
         "Users who may be present, and have room but no claim to admission.",
         lambda link, _: len(link.roster.displaced) + link.members.reserve,
     ),
+    "capacity_bps": ("What the link carries now.", lambda link, _: link.sharing.capacity_bps),
     "channels": ("The channel count.", lambda link, _: link.state.channels),
     "warming_up": (
         "1 while held at k_max for a warm-up.",
         lambda link, now: now < link.state.warm_at,
     ),
     "load_erlangs": ("The estimated load.", lambda link, now: link.sharing.load(now)),
-    "policy_level": ("The table in use, from 0.", lambda link, _: link.state.level),
+    "policy_level": (
+        "The table in use, from 0.",
+        lambda link, _: level_rank(link.profile.rules, link.state.level)[0],
+    ),
     "policy_switches_total": ("Changes of table.", lambda link, _: link.statistics.switches),
     "arrivals_total": ("Arrivals, refused ones too.", lambda link, _: link.statistics.arrivals),
     "denied_total": ("Arrivals refused.", lambda link, _: link.statistics.denied),

@@ -8,6 +8,8 @@ from itertools import islice
 from headend.controller.core.link import Link
 from headend.controller.daemon import Daemon
 from headend.controller.mqtt.payloads import encode
+from headend.policies.capacity import SHARE, channels_needed
+from headend.policies.decision import level_rank
 
 CONDITIONS = ("overfull", "full", "starved", "warmup", "pinned", "ok")
 """Worst first."""
@@ -57,6 +59,7 @@ def detail(daemon: Daemon, name: str) -> bytes | None:
     state = link.state
     updates, seconds = link.statistics.recent_updates(now)
     first = min((member.since for member in link.roster.present.values()), default=None)
+    level, levels = level_rank(link.profile.rules, state.level)
     pinned = now < state.pin_ends
     more = {
         "ts": time.time(),
@@ -65,8 +68,11 @@ def detail(daemon: Daemon, name: str) -> bytes | None:
         "k_min": state.k_min,
         "k_max": state.k_max,
         "bucket": state.bucket,
-        "level": state.level,
-        "levels": len(link.profile.policy.header.levels),
+        "level": level,
+        "levels": levels,
+        "built_in": link.profile.rules.built_in,
+        "configured_capacity_bps": link.profile.terms.capacity,
+        "users_that_fit": link.sharing.users_that_fit,
         "load_erlangs": link.sharing.load(now),
         "recent_updates": updates,
         "recent_seconds": seconds,
@@ -92,6 +98,7 @@ def _summary(link: Link, now: float) -> dict[str, object]:
         "users": len(link.roster.present),
         "channels": state.channels,
         "rate_bps": state.capacity / state.channels,
+        "capacity_bps": link.sharing.capacity_bps,
         "tokens": state.tokens_now(now),
         "efficiency": _efficiency(link, now),
         # A new link spends its full bucket in moments, which says nothing about an hour.
@@ -101,16 +108,16 @@ def _summary(link: Link, now: float) -> dict[str, object]:
 
 
 def _condition(link: Link, now: float) -> str:
-    state, users = link.state, len(link.roster.present)
+    state, users, fit = link.state, len(link.roster.present), link.sharing.users_that_fit
     # A link that is turning users away dips below k_max at each departure.
-    if users >= state.k_max or now - link.statistics.denied_at < link.profile.rules.holding:
-        return "overfull" if users > state.k_max else "full"
+    if users >= fit or now - link.statistics.denied_at < link.profile.rules.holding:
+        return "overfull" if users > fit else "full"
     if now < state.warm_at:
         return "warmup"
     if now < state.pin_ends:
         return "pinned"
     # A lack of tokens costs the users nothing unless channels are idle.
-    idle = state.channels > max(users, state.k_min)
+    idle = state.channels > max(channels_needed(users, state.fade[SHARE], state.k_max), state.k_min)
     return "starved" if idle and state.tokens_now(now) < 2 else "ok"
 
 

@@ -6,7 +6,8 @@ group of acknowledgements, and so each way of losing messages leaves a trace:
     the broker                      the trace
     drops the newest message        The queue stays full until an acknowledgement, so the probe
                                     before that is dropped too, and leaves a gap.
-    ... while the daemon is away    So is the knock, a probe sent just before connecting.
+    ... just before a crash or cut  Messages were acknowledged, yet no probe comes from after them.
+    ... while the daemon is away    The knock, a probe sent just before connecting, is dropped.
     drops the oldest, or forgets    The newest probe is never acknowledged. It must come again
     or holds back what it had sent  after a reconnection.
     drops the oldest, at any time   A probe has waited behind as many messages as the queue holds.
@@ -36,6 +37,8 @@ class Probe(Struct, tag_field="event", tag="probe"):
     store: str = ""
     clock: float = 0.0
     """The id of the sender's state, and the time of its last commit."""
+    applied: int = 0
+    """How many messages that state had taken in, probes aside. 0 until the session is checked."""
 
 
 class Finding(enum.Flag):
@@ -51,7 +54,9 @@ class LossDetector:
         self._daemon, self._started, self._store = daemon, started, store
         self.cursor = cursor
         """The newest probe heard from this daemon, or from an earlier one with the same state."""
-        self.saved_clock = 0.0
+        self.must_save = False
+        """The next probe doesn't vouch for `cursor`, so a crash would leave a false gap."""
+        self.saved_clock, self.applied = 0.0, 0
         self.draining = True
         self.losses = 0
         self.cause = ""
@@ -60,7 +65,8 @@ class LossDetector:
         self._sent = self._sent_earlier = self._echoed = self._marker = self._knock = 0
         self._echoed_at, self._queue_limit = -math.inf, math.inf
         self._positions: deque[tuple[int, int]] = deque(maxlen=100_000)
-        self._awaits_knock = self._ever_echoed = False
+        self._awaits_knock = self._ever_echoed = self._checked = False
+        self._acknowledged = 0
         self._awaits_resend: Probe | None = None
 
     def connected(self, resumed: bool, queue_limit: float) -> None:
@@ -69,6 +75,12 @@ class LossDetector:
         self._echoed_at, self._queue_limit = -math.inf, queue_limit
         self._awaits_knock, self._awaits_resend = resumed, self.cursor if resumed else None
         self._positions.clear()
+        self._acknowledged, self._checked = 0, not resumed
+
+    def count_resent(self, messages: int) -> None:
+        """So many of the messages applied have come again. The broker had the rest acknowledged."""
+        if self._awaits_resend and self._awaits_resend.applied < self.applied - messages:
+            self._acknowledged = self.applied - messages
 
     def start_backlog(self) -> None:
         """Treat all that comes before the next probe as a backlog."""
@@ -85,9 +97,8 @@ class LossDetector:
         return self.make(self._sent)
 
     def make(self, number: int) -> Probe:
-        return Probe(
-            self._daemon, self._started, number, self._echoed, self._store, self.saved_clock
-        )
+        state = self._store, self.saved_clock, self.applied if self._checked else 0
+        return Probe(self._daemon, self._started, number, self._echoed, *state)
 
     @property
     def outstanding(self) -> bool:
@@ -115,6 +126,7 @@ class LossDetector:
             self._echoed, self._echoed_at, self._ever_echoed = probe.number, now, True
             if self.draining and probe.number >= self._marker:
                 self.draining, found = False, Finding.BACKLOG_ENDED
+        self.must_save |= self.outstanding
         if cause:
             self.losses, self.cause, found = self.losses + 1, cause, found | Finding.LOSS
         return found
@@ -130,6 +142,8 @@ class LossDetector:
 
     def _hear_earlier(self, probe: Probe) -> None:
         """An older one than was last heard would show that the broker's data went back."""
+        if probe.applied >= self._acknowledged:
+            self._acknowledged = 0
         if last := self._awaits_resend:
             same = probe.daemon == last.daemon
             if probe.number >= last.number if same else probe.clock >= last.clock:
@@ -139,12 +153,15 @@ class LossDetector:
         depth = 0
         while self._positions and self._positions[0][0] <= number:
             depth = received - self._positions.popleft()[1]
-        knock, resend = self._awaits_knock, self._awaits_resend
-        self._awaits_knock, self._awaits_resend = False, None
+        knock, resend, tail = self._awaits_knock, self._awaits_resend, self._acknowledged
+        self._awaits_knock, self._awaits_resend, self._acknowledged = False, None, 0
+        self._checked = True
+        if resend and not knock:
+            return "the broker did not at once send again what the daemon had not acknowledged"
         if knock:
             return "the broker's queue for the daemon overflowed while it was away"
-        if resend:
-            return "the broker did not at once send again what the daemon had not acknowledged"
+        if tail:
+            return "the last connection ended before its messages were known to be complete"
         if depth >= 0.9 * self._queue_limit:
             return f"a backlog of {depth:,} messages was near broker.queue_limit, or over it"
         return None

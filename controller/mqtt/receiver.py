@@ -102,6 +102,7 @@ class Receiver:
         self._subscribe_at, self._reading_presence = math.inf, True
         inputs = self._start_backlog()
         await self._send_probe(retain=False)
+        self._probe_at = time.monotonic() + PERIOD
         return inputs
 
     async def receive_resent(
@@ -116,7 +117,10 @@ class Receiver:
             messages += batch
             if any(message.id for message in batch):
                 deadline = time.monotonic() + _RESEND_WAIT
-        return messages, overlap.repeats()
+        repeats = overlap.repeats()
+        resent = [message.topic for message in messages if message.id][: len(repeats)]
+        self._detector.count_resent(len(resent) - resent.count(self._topics.probe))
+        return messages, repeats
 
     def resume_after_stall(self) -> list[Input]:
         """The process was suspended, or starved."""
@@ -194,6 +198,7 @@ class Receiver:
         return MessagesLost()
 
     def _end_backlog(self) -> Input:
+        self._probe_at = -math.inf  # to vouch for all that was acknowledged meanwhile
         if self._reading_presence:
             self._reading_presence, self._failed_reads = False, 0
         refused = self._session.refused & self._presence

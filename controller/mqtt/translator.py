@@ -7,7 +7,15 @@ import msgspec
 
 from headend.controller import limits
 from headend.controller.config.profiles import Profiles
-from headend.controller.core.inputs import Arrival, Event, Input, LinkEvents, Pin, Presence
+from headend.controller.core.inputs import (
+    Arrival,
+    CapacityReport,
+    Event,
+    Input,
+    LinkEvents,
+    Pin,
+    Presence,
+)
 from headend.controller.core.outputs import Answer, Output
 from headend.controller.mqtt.payloads import UNREADABLE, Message, read_events
 from headend.controller.mqtt.redelivery import checksum
@@ -32,8 +40,8 @@ class Translator:
         self.profiles, self._complain = profiles, complain
         self.repeats = 0
         self.invalid = Counter(dict.fromkeys(REASONS, 0))
-        self.has_news = False
-        """Whether any receipt is of more than a probe, so that it must be saved at once."""
+        self.applied = 0
+        """Messages at QoS 1, probes and repeats aside."""
         self._receipts: list[Receipt] = []
         self.split_topic: str | None = None
         """An events topic that came with its link's name split into levels."""
@@ -61,7 +69,7 @@ class Translator:
                     self._repeat(name, kind, item, self._applied_before.popleft())
                     continue
                 receipts.append(checksum(item))
-                self.has_news |= item.topic != probe
+                self.applied += item.topic != probe
             if len(item.payload) > limits.PAYLOAD_BYTES:
                 self._reject("payload_too_large", item.topic, "split it into smaller arrays")
             elif kind != "events" and kind != "control":
@@ -91,7 +99,7 @@ class Translator:
         return answers
 
     def take_receipts(self) -> list[Receipt]:
-        receipts, self._receipts, self.has_news = self._receipts, [], False
+        receipts, self._receipts = self._receipts, []
         return receipts
 
     def _note_refusals(self, refused: set[int]) -> None:
@@ -121,6 +129,8 @@ class Translator:
 
     def _control(self, message: Message) -> Sequence[Event]:
         try:
+            if b'"bps"' in message.payload:
+                return [msgspec.json.decode(message.payload, type=CapacityReport)]
             return [msgspec.json.decode(message.payload, type=Pin)]
         except UNREADABLE as error:
             self._unreadable(message, error)

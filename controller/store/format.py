@@ -21,6 +21,8 @@ class Commit(Struct, omit_defaults=True, gc=False):
     """The messages received since the last commit, so that they are known if they come again."""
     cursor: bytes = b""
     """Marks how far the broker's queue has been read. Empty if that has not changed."""
+    applied: int = 0
+    """How many messages there have been in all, probes aside."""
 
 
 encode = msgspec.msgpack.Encoder().encode

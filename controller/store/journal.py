@@ -40,7 +40,7 @@ class Store:
         """The last commit failed, so memory is ahead of the disk."""
         self.receipts: deque[Receipt] = deque(maxlen=limits.RECEIPTS)
         """Those of the latest commits, oldest first."""
-        self.cursor = b""
+        self.cursor, self.applied = b"", 0
         self._db: sqlite3.Connection | None = None
         self._version = VERSION
         self._bytes = self._whole_bytes = self._first_kept = self._inode = 0
@@ -59,7 +59,7 @@ class Store:
                     ) from error
                 self._set_aside(error)
                 self.receipts.clear()
-                self.cursor = b""
+                self.cursor, self.applied = b"", 0
                 return SavedState(), False
         committed = self.lock.last_commit_ok
         return saved, committed is None or (committed and self.has_rows)
@@ -74,7 +74,7 @@ class Store:
         `whole_records` gives the whole state, for when the journal is to be written afresh.
         """
         self.receipts.extend(commit.receipts)
-        self.cursor = commit.cursor or self.cursor
+        self.cursor, self.applied = commit.cursor or self.cursor, commit.applied
         at_once = self.failing or self._version < VERSION
         starting = at_once or (
             not self._compacting and self._bytes > max(_LEAST_BYTES, 3 * self._whole_bytes)
@@ -86,7 +86,7 @@ class Store:
             count = None if at_once else 4 + len(records) // 8
             whole = list(islice(self._compacting, count))
             records, finishing = records + whole, len(whole) != count
-        body = encode(Commit(commit.header, records, receipts, cursor))
+        body = encode(Commit(commit.header, records, receipts, cursor, commit.applied))
         try:
             with self._open() as db:
                 insert = "INSERT INTO journal (crc, entry) VALUES (?, ?)"
@@ -131,7 +131,7 @@ class Store:
             commit = decode(body, self._version)
             saved.apply(commit.header, commit.records)
             self.receipts.extend(commit.receipts)
-            self.cursor = commit.cursor or self.cursor
+            self.cursor, self.applied = commit.cursor or self.cursor, commit.applied
             last, self._bytes = row, self._bytes + len(body)
 
     def _open(self, locking: str = "NORMAL") -> sqlite3.Connection:

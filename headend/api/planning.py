@@ -27,7 +27,7 @@ def plan(
     plot: AnyPath | None = None,
     progress: StageProgress = silent,
 ) -> Plan:
-    """Train and score a policy for each budget, beside the rivals and the bound.
+    """Score the built-in tables at each budget, beside the rivals and the bound.
 
     Args:
         config: A configuration file, or a mapping with the same keys. It needs no policy file.
@@ -50,7 +50,7 @@ def plan(
     check_chart_name(plot)
     check_outputs([plot], (settings.path, entry.policy, traffic.path))
     holding = None
-    if isinstance(traffic, Load) and traffic.holding is None:
+    if isinstance(traffic, Load) and traffic.holding is None and entry.policy:
         if entry.policy in settings.policies:
             holding = settings.policies[entry.policy].header.holding
         elif entry.policy.exists():

@@ -75,6 +75,11 @@ def train(
     """
     settings = read(config)
     entry, chosen = settings.pick(link), _method(method)
+    if save is True and entry.policy is None:
+        raise InputError(
+            f"{settings.path}: links.{entry.name} has no policy, so it runs on the built-in tables "
+            "and needs no training. To train it anyway, add a line such as `policy: link.npz`."
+        )
     if save is True and entry.policy in settings.policies:
         raise InputError("The link's `policy` is an object, not a file. Give a path to save it in.")
     path = entry.policy if save is True else Path(save) if save else None

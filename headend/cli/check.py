@@ -16,7 +16,7 @@ def check(config: ConfigFile, json: Json = False) -> None:
             "k_max": profile.rules.k_max,
             "updates_per_hour": round(profile.rules.refill * 3600, 9),
             "bucket": profile.rules.bucket,
-            "levels": len(profile.policy.bank),
+            "levels": None if profile.rules.built_in else len(profile.rules.thresholds),
             "warmup": "auto" if profile.warmup is None else profile.warmup,
             "expire_after": profile.expire_after or "auto",
         }
@@ -36,4 +36,6 @@ def _duration(value: Any) -> str:
 
 
 def _plain(value: object) -> str:
+    if value is None:
+        return "built-in"
     return f"{value:.10g}" if isinstance(value, float) else str(value)

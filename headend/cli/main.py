@@ -18,7 +18,7 @@ from headend.files import discard_drafts
 
 COMMANDS = (
     *("demo", "plan", "train", "show", "simulate", "check", "run"),
-    *("users", "follow", "pin", "renegotiate", "route"),
+    *("users", "follow", "pin", "capacity", "renegotiate", "route"),
 )
 
 app = typer.Typer(

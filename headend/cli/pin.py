@@ -6,6 +6,8 @@ from headend.cli.options import ConfigFile, duration
 from headend.errors import InputError
 from headend.units import format_duration
 
+OFFLINE = "The daemon is not online. The broker holds the request if it has its session."
+
 
 def pin(
     config: ConfigFile,
@@ -29,4 +31,4 @@ def pin(
     else:
         print(f"Cleared the pin on {link}.")
     if not online:
-        print("The daemon is not online. The broker holds the request if it has its session.")
+        print(OFFLINE)

@@ -67,7 +67,9 @@ def plan(
         print_json({**vars(result), "trace": traffic.reading})
         return
     if traffic.reading:
-        print("Each was tuned on the first half of the log, and scored on the second.\n")
+        print(
+            "Rivals were tuned on the first half of the log, and all were scored on the second.\n"
+        )
     _print_budgets(result)
     _print_advice(result)
 
@@ -84,7 +86,7 @@ def _print_budgets(plan: "Plan") -> None:
     ]
     print_table(("budget", "used", "bandwidth", "efficiency", *plan.budgets[0].rivals), rows)
     print(
-        "\nBudgets are updates an hour; * marks the link's own. The last three are efficiencies.\n"
+        "\nBudgets are updates an hour; * marks the link's own. The last four are efficiencies.\n"
         f"No updates (PVP) give {format_rate(plan.pvp.bandwidth_bps)}. An update at every event "
         f"(SVC) gives {format_rate(plan.svc.bandwidth_bps)}, for "
         f"{plan.svc.updates_per_hour:,.1f} an hour."

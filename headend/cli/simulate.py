@@ -1,13 +1,17 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from headend.cli.options import ConfigFile, Json, LinkName, Plot, grouped
 from headend.cli.output import print_json, print_table, stages
 from headend.cli.traffic_options import TrafficOptions
-from headend.units import format_rate
+from headend.errors import InputError
+from headend.units import format_rate, parse_duration
+
+if TYPE_CHECKING:
+    from headend.simulator.capacity import Fades
 
 _FIGURES = {
     "efficiency": ("efficiency", "{:.4f}".format),
@@ -29,12 +33,23 @@ def simulate(
     config: ConfigFile,
     options: TrafficOptions,
     link: LinkName = None,
+    capacity: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Replay seconds,bps on the traffic's clock."),
+    ] = None,
+    fades: Annotated[
+        str | None,
+        typer.Option(
+            metavar="GAP:STEP",
+            help="Generate fades: the mean time between them and at each step, such as 1h:5min.",
+        ),
+    ] = None,
     rival: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Score these too: svc, pvp, argiriou, headroom, auto-bandwidth, 15-minute, "
-            "cisco, bound, or all.",
+            help="Score these too: svc, pvp, argiriou, root, headroom, auto-bandwidth, "
+            "fixed-margin, 15-minute, cisco, bound, or all.",
         ),
     ] = None,
     decisions: Annotated[
@@ -44,15 +59,18 @@ def simulate(
     plot: Plot = None,
     json: Json = False,
 ) -> None:
-    """Score a link's policy on generated traffic or on a log."""
+    """Score a link's policy, or the built-in tables, on generated traffic or on a log."""
     from headend.api import simulation
 
+    if capacity and fades:
+        raise InputError("Give either --capacity or --fades.")
     traffic = options.traffic(options.seed)
     with stages() as report:
         result = simulation.simulate(
             config,
             traffic,
             link=link,
+            capacity=_fades(fades, options.seed) if fades else capacity,
             rivals=rival or (),
             decisions=decisions,
             plot=plot,
@@ -65,6 +83,16 @@ def simulate(
     _print_figures(figures)
     if result.rivals:
         _print_rivals({"headend": figures, **figures["rivals"]})
+
+
+def _fades(text: str, seed: int) -> "Fades":
+    from headend.simulator.capacity import Fades
+
+    try:
+        gap, step = map(parse_duration, text.split(":"))
+    except ValueError as error:
+        raise InputError(f"--fades: write two durations, like 1h:5min, not {text!r}.") from error
+    return Fades(gap, step, seed=seed)
 
 
 def _print_figures(figures: dict[str, Any]) -> None:

@@ -97,7 +97,11 @@ def _print_held_out(held_out: "HeldOut") -> None:
         (stage, f"{efficiency:.4f}", "kept" if stage == held_out.kept else "")
         for stage, efficiency in held_out.stages.items()
     )
-    print_table(("fit", "held-out efficiency", ""), rows)
+    built_in = "built-in tables", f"{held_out.built_in:.4f}", ""
+    print_table(("fit", "held-out efficiency", ""), (built_in, *rows))
+    points = 100 * (held_out.efficiency - held_out.built_in)
+    verdict = f"gains {points:.2f} points over" if points > 0 else f"loses {-points:.2f} points to"
+    print(f"\nThe fit {verdict} the built-in tables, which a link with no `policy` runs on.")
 
 
 def _print_training(training: "Training", traffic: str) -> None:

@@ -51,6 +51,8 @@ class HeldOut:
     stages: dict[str, float]
     days: tuple[float, float]
     """The length of each half."""
+    built_in: float
+    """The efficiency of the built-in tables on the same halves."""
 
 
 def halves(trace: Trace) -> tuple[Trace, Trace]:
@@ -86,7 +88,10 @@ def fit(
     kept = max(scores, key=scores.__getitem__)
     policy = fitter.stages(trace, part(progress, 0.7, 1), kept)[-1]
     days = parts[0].seconds / DAY, parts[1].seconds / DAY
-    return policy, HeldOut(scores[kept], kept, scores, days)
+    built_in = [simulate(terms, half).efficiency for half in parts]
+    return policy, HeldOut(
+        scores[kept], kept, scores, days, float(np.average(built_in, None, days))
+    )
 
 
 class Fitter:

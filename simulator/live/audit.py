@@ -13,7 +13,7 @@ from typing import Literal
 from msgspec import Struct
 
 from headend.controller import limits
-from headend.controller.core.inputs import Arrival, Departure, Heartbeat
+from headend.controller.core.inputs import Arrival, Departure, Heartbeat, Snapshot
 from headend.controller.core.outputs import Update
 from headend.controller.core.profile import Profile
 from headend.controller.mqtt.payloads import Denial, Message, Reply, read, read_events
@@ -112,7 +112,7 @@ class LinkAudit:
                 membership.depart(event)
             elif isinstance(event, Heartbeat):
                 membership.heartbeat(event)
-            else:
+            elif isinstance(event, Snapshot):
                 membership.snapshot(event, delivered)
             count = len(membership.certain) - self._offset
             while self._minima and self._minima[-1][1] >= count:

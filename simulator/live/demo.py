@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import yaml
 
+from headend.policies.policy import Policy
 from headend.simulator.live.child_daemon import child_daemon
 from headend.simulator.live.runner import Runner
 from headend.simulator.live.workload import Kind, Workload
@@ -30,7 +32,7 @@ def demo_runner(
         workloads, span = [], seconds * SPEED
         for own_seed, (kind, name) in enumerate(_LINKS.items(), seed):
             profile = profiles.by_entry[name]
-            header = profile.policy.header
+            header = cast(Policy, profile.policy).header
             loads = header.levels[0].load, header.levels[-1].load
             traffic = Generated(*loads, header.holding, span, 2 * DAY / span, seed=own_seed)
             workloads.append(Workload(name, profile, traffic, SPEED, kind, seed=own_seed))

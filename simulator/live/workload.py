@@ -114,7 +114,8 @@ def workload_for(
     """
     name, profile, unused = choose_link(profiles, link)
     speed = speed or profiles.config.time_scale
-    traffic = make_traffic(profile.policy.header.holding, (seconds or DEFAULT_SECONDS) * speed)
+    holding = profile.rules.holding * profiles.config.time_scale
+    traffic = make_traffic(holding, (seconds or DEFAULT_SECONDS) * speed)
     snapshot = unused if snapshot is None else snapshot
     return Workload(name, profile, traffic, speed, kind, snapshot, seed)
 

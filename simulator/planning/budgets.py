@@ -1,30 +1,28 @@
-"""Trains and scores the product, and tunes and scores its rivals, at each of several budgets."""
+"""Scores the built-in tables, and tunes and scores their rivals, at each of several budgets."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from msgspec import structs
 
 from headend.errors import InputError
-from headend.policies.policy import Estimator, Policy
-from headend.policies.solver.iteration import count_states
-from headend.policies.solver.model import Model
-from headend.policies.solver.training import spaced_loads, train_exact
+from headend.parallel import in_parallel
 from headend.policies.terms import Terms
 from headend.progress import Progress, part, silent
-from headend.simulator.fitting.fit import Fitter, halves
+from headend.simulator.fitting.fit import halves
 from headend.simulator.planning.sizing import Sizing, size
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
+from headend.simulator.scoring.comparison import TUNERS
 from headend.simulator.scoring.sample import Sample
 from headend.simulator.scoring.score import Score, score, simulate
 from headend.simulator.traffic import HOUR, Generated, Traffic
 
-_FIT_EFFORT = 0.35
-_LARGE_STATES, _FEW_LEVELS = 500_000, 4
-"""Past about 300 channels the tables take all the time, and a few score nearly as well as many."""
+_RIVALS = ("root", "headroom", "auto-bandwidth")
+_TUNING_ARRIVALS = 20_000
 _MOST_STAYS = 1000
 """The longest wait for a token that is worth planning for, in mean stays."""
 
@@ -71,27 +69,27 @@ class Plan:
 
 
 class _Trials:
-    """Everything is tuned on `seen` and scored on `unseen`: for a log, its two halves."""
+    """Rivals are tuned on `seen`, and all are scored on `unseen`: for a log, its two halves."""
 
     def __init__(self, terms: Terms, traffic: Traffic) -> None:
         self.terms, self.least = terms, HOUR / traffic.holding / _MOST_STAYS
         self.seen = self.unseen = traffic
         if not isinstance(traffic, Generated):
             self.seen, self.unseen = halves(traffic)
+        self.sample = Sample(self.seen, terms, _TUNING_ARRIVALS)
         self.scores: dict[float, Score] = {}
 
     def product(self, budget: float) -> Score:
         if budget not in self.scores:
-            self.scores[budget] = simulate(self._train(self._at(budget)), self.unseen)
+            self.scores[budget] = simulate(self._at(budget), self.unseen)
         return self.scores[budget]
 
-    def rivals(self, budget: float) -> dict[str, Point]:
+    def compare(self, budget: float, _: Progress) -> dict[str, Point]:
+        """Score the product, and return the rivals' scores."""
+        self.product(budget)
         terms = self._at(budget)
-        sample = Sample(self.seen, terms, 40_000)
-        tuned = {
-            "headroom": rivals.tuned_headroom(sample),
-            "auto-bandwidth": rivals.tuned_auto_bandwidth(sample),
-        }
+        sample = self.sample.at(terms)
+        tuned = {name: TUNERS[name](sample) for name in _RIVALS}
         return {name: Point.of(score(each, terms, self.unseen)) for name, each in tuned.items()}
 
     def least_budget(self, target: float, most: float, progress: Progress) -> float | None:
@@ -110,14 +108,6 @@ class _Trials:
 
     def _at(self, budget: float) -> Terms:
         return structs.replace(self.terms, updates_per_hour=budget)
-
-    def _train(self, terms: Terms) -> Policy:
-        large = count_states(Model.of(terms, 1, 1)) > _LARGE_STATES
-        seen, levels = self.seen, _FEW_LEVELS if large else None
-        if isinstance(seen, Generated):
-            loads = spaced_loads(seen.low, seen.high, levels)
-            return train_exact(terms, seen.holding, loads, Estimator())
-        return Fitter(terms, seen, levels, effort=_FIT_EFFORT).stages(seen)[-1]
 
 
 def plan(
@@ -140,13 +130,10 @@ def plan(
             f"Give `budgets=` above {trials.least:.2g} an hour."
         )
     sweeping, points = part(progress, 0, 0.6 if target else 1), []
-    with ThreadPoolExecutor(1) as pool:
-        limits = pool.submit(bounds, terms, budgets, trials.unseen)
-        others = pool.map(trials.rivals, budgets)
-        for done, budget in enumerate(budgets):
-            sweeping(done / len(budgets))
-            trials.product(budget)
-    for budget, tuned, limit in zip(budgets, others, limits.result(), strict=True):
+    jobs: list[Callable[[Progress], Any]] = [partial(bounds, terms, budgets, trials.unseen)]
+    jobs += [partial(trials.compare, budget) for budget in budgets]
+    limits, *others = in_parallel(lambda job, report: job(report), jobs, sweeping)
+    for budget, tuned, limit in zip(budgets, others, limits, strict=True):
         bound = replace(svc, efficiency=limit, bandwidth_bps=limit * svc.bandwidth_bps)
         tuned["bound"] = replace(bound, updates_per_hour=min(budget, svc.updates_per_hour))
         points.append(

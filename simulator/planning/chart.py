@@ -12,6 +12,8 @@ from headend.simulator.planning.budgets import Plan
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_STYLES = {"root": "C4d-", "headroom": "C1s-", "auto-bandwidth": "C2^-", "bound": "k:"}
+
 
 def draw_plan(plan: Plan, path: Path) -> None:
     with chart(path, 8, 5) as figure:
@@ -24,7 +26,7 @@ def plot_plan(plan: Plan, axes: "Axes") -> None:
     best = plan.svc.bandwidth_bps / size
     axes.axhline(best, color="grey", lw=0.8, label="an update at every event (SVC)")
     axes.plot(budgets, [p.bandwidth_bps / size for p in plan.budgets], "C0o-", label="headend")
-    for name, style in (("headroom", "C1s-"), ("auto-bandwidth", "C2^-"), ("bound", "k:")):
+    for name, style in _STYLES.items():
         rates = [point.rivals[name].bandwidth_bps / size for point in plan.budgets]
         axes.plot(budgets, rates, style, lw=1.1, ms=4, zorder=1.9, label=name)
     if plan.target and plan.least_budget:

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from headend.policies.bucket import refilled
+from headend.policies.decision import level_rank
 from headend.policies.policy import Policy
+from headend.policies.rules import Rules, terms_of
+from headend.policies.terms import Terms
 from headend.simulator.events import Events
 from headend.simulator.scoring.replay import CHANGE, Changes
 from headend.simulator.traffic import DAY, HOUR, Floats
@@ -37,18 +40,19 @@ class DecisionWriter:
 class Timeline:
     """Draws users, channels, tokens and level: the first day or so, and its busiest moments."""
 
-    def __init__(self, policy: Policy) -> None:
-        self.header = policy.header
-        self.span = max(DAY, 24 * policy.header.holding)
+    def __init__(self, policy: Policy | Terms, holding: float) -> None:
+        self.terms, self.rules = terms_of(policy), Rules.of(policy)
+        self.span = max(DAY, 24 * holding)
         self.time, self.users = np.empty(0), np.empty(0, np.int32)
-        self.changes = np.empty(0, CHANGE)
+        self.needed, self.changes = np.empty(0, np.int32), np.empty(0, CHANGE)
 
     def __call__(self, chunk: Events, changes: Changes) -> None:
         if not len(self.time):
-            self.changes = np.array([(chunk.time[0], 0, self.header.terms.k_max, 0)], CHANGE)
+            self.changes = np.array([(chunk.time[0], 0, self.terms.k_max, 0)], CHANGE)
         elif len(self.time) > _DRAWN_EVENTS or np.ptp(self.time) > self.span:
             return
         self.time, self.users = np.append(self.time, chunk.time), np.append(self.users, chunk.users)
+        self.needed = np.append(self.needed, chunk.needed)
         self.changes = np.append(self.changes, changes)
 
     def draw(self, path: Path) -> None:
@@ -78,12 +82,15 @@ class Timeline:
         self, panels: "list[Axes]", tokens: Floats, first: int, last: int, unit: float, width: float
     ) -> None:
         begin, end = self.time[first], self.time[last]
-        lines = (
+        levels = np.array([level_rank(self.rules, n)[0] for n in self.changes["level"].tolist()])
+        lines = [
             (0, self.changes["time"], self.changes["channels"], "channels", "C1"),
             (0, self.time, self.users, "users", "C0"),
             (1, tokens[:, 0], tokens[:, 1], "tokens", "C2"),
-            (2, self.changes["time"], self.changes["level"], "level", "C4"),
-        )
+            (2, self.changes["time"], levels, "level", "C4"),
+        ]
+        if (self.needed != self.users).any():
+            lines.insert(1, (0, self.time, self.needed, "needed in the fade", "C3"))
         for panel, time, values, label, colour in lines:
             rows = np.arange(time.searchsorted(begin, "right") - 1, time.searchsorted(end) + 1)
             x = np.append(time, max(end, time[-1]))[rows]
@@ -91,11 +98,11 @@ class Timeline:
             style = "default" if label == "tokens" else "steps-post"
             panels[panel].plot((x - begin) / unit, y, colour, lw=width, ds=style, label=label)
         panels[0].set_xlim(0, (end - begin) / unit)
-        panels[1].set_ylim(0, self.header.terms.bucket * 1.05)
+        panels[1].set_ylim(0, self.terms.bucket * 1.05)
 
     def _tokens(self) -> Floats:
         """The corners of the bucket's content over time, which follows from the updates."""
-        terms, changes = self.header.terms, self.changes
+        terms, changes = self.terms, self.changes
         updates = changes["time"][1:][np.diff(changes["channels"]) != 0]
         corners = [(float(self.time[0]), float(terms.bucket))]
         for now in (*updates.tolist(), self.time[-1] + self.span):

@@ -7,11 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headend.compiled import kernel
-from headend.policies import bucket, decision, estimator, levels, table
+from headend.policies import bucket, capacity, decision, estimate, levels, load_filter, table
 from headend.policies.bucket import next_token_state, refilled
-from headend.policies.decision import Rules, decide, quiet_time
-from headend.policies.estimator import load_after_arrival, load_now
+from headend.policies.builtin import grid, rates, selection
+from headend.policies.capacity import FULL, TROUGH, Capacity, after_report
+from headend.policies.decision import decide, quiet_time
+from headend.policies.estimate import (
+    Estimate,
+    after_arrival,
+    after_departure,
+    estimated_load,
+    from_load,
+    initial,
+)
 from headend.policies.levels import FALL
+from headend.policies.rules import Rules
 from headend.simulator.events import Events
 from headend.simulator.traffic import Floats
 
@@ -33,8 +43,8 @@ class _ReplayState(NamedTuple):
     level: int
     tokens: float
     spent_at: float
-    load: float
-    arrived_at: float
+    estimate: Estimate
+    capacity: Capacity
     decided_at: float
 
 
@@ -46,10 +56,10 @@ class Replay:
         self._state: _ReplayState | None = None
 
     def __call__(self, chunk: Events, loads: Floats = _OWN_ESTIMATE) -> Changes:
-        """`loads`, one for each event, stand in for the load estimate."""
+        """`loads`, one for each event, stand in for the load estimate of trained tables."""
         rules, now = self.rules, float(chunk.time[0])
         state = self._state or _ReplayState(
-            0, rules.k_max, 0, float(rules.bucket), now, rules.first_load, now, now
+            0, rules.k_max, 0, float(rules.bucket), now, initial(rules, now), FULL, now
         )
         count, room = -1, len(chunk.time) + 64
         while count < 0:
@@ -58,40 +68,46 @@ class Replay:
         return changes[:count]
 
 
-@kernel(decision, estimator, levels, bucket, table)
+_SHARED = decision, estimate, load_filter, levels, bucket, table, capacity, grid, rates, selection
+
+
+# It allocates nothing, and counting references to the arrays in `rules` would double its time.
+@kernel(*_SHARED, _nrt=False)
 def _replay(
     rules: Rules, state: _ReplayState, chunk: Events, loads: Floats, changes: Changes
 ) -> tuple[int, _ReplayState]:
     """Fill `changes`, and return how many there are, or -1 if they don't fit."""
-    users, channels, level, tokens, spent_at, load, arrived_at, now = state
+    users, channels, level, tokens, spent_at, traffic, carried, now = state
     held = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
     row = count = 0
-    switching = len(rules.bank) > 1  # with one table the estimate decides nothing, so it is skipped
+    # With one table the estimate decides nothing, so it is skipped.
+    switching = rules.built_in or len(rules.bank) > 1
     while row < len(chunk.time):
         # The daemon sets a timer after every decision. Here it is worked out only if it could fire.
         then, now = now, chunk.time[row]
         later = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
-        falls = switching and (
-            load_now(load, now - arrived_at, rules.memory, rules.gain)
-            < rules.thresholds[level, FALL]
-        )
-        if falls or later >= next_token_state(held, rules.bucket):
-            now = min(now, then + quiet_time(rules, held, level, load, then - arrived_at))
+        if (
+            rules.built_in
+            or carried[TROUGH] < 1
+            or later >= next_token_state(held, rules.bucket)
+            or (switching and estimated_load(rules, traffic, now) < rules.thresholds[level, FALL])
+        ):
+            now = min(now, then + quiet_time(rules, held, level, traffic, carried, then))
         if now == chunk.time[row]:
-            users = chunk.users[row]
+            if len(chunk.share):
+                carried = after_report(carried, rules.refill, chunk.share[row], now)
             if not switching:
-                arrived_at = now
+                traffic = from_load(rules.first_load, now)
             elif len(loads):
-                load, arrived_at = loads[row], now
+                traffic = from_load(loads[row], now)
             else:
+                for _ in range(chunk.departures[row] if rules.built_in else 0):
+                    traffic = after_departure(rules, traffic, users, now)
                 for _ in range(chunk.arrivals[row]):
-                    load = load_after_arrival(
-                        load, now - arrived_at, rules.holding, rules.memory, rules.gain
-                    )
-                    arrived_at = now
-            row += 1
+                    traffic = after_arrival(rules, traffic, users, now)
+            users, row = chunk.users[row], row + 1
         held = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
-        wanted, chosen = decide(rules, users, 0, channels, held, level, load, now - arrived_at)
+        wanted, chosen = decide(rules, users, 0, channels, held, level, traffic, carried, now)
         if wanted != channels or chosen != level:
             if count == len(changes):
                 return -1, state
@@ -101,4 +117,4 @@ def _replay(
             channels, level, change = wanted, chosen, changes[count]
             change.time, change.users, change.channels, change.level = now, users, channels, level
             count += 1
-    return count, _ReplayState(users, channels, level, tokens, spent_at, load, arrived_at, now)
+    return count, _ReplayState(users, channels, level, tokens, spent_at, traffic, carried, now)

@@ -1,6 +1,9 @@
 """Other ways to set the channels. The tuned ones keep the same three promises as the product."""
 
+import math
 from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +11,8 @@ import numpy as np
 from headend.compiled import kernel
 from headend.policies import bucket
 from headend.policies.bucket import permit, refilled
-from headend.policies.decision import Rules
 from headend.policies.policy import Estimator, Policy
+from headend.policies.rules import Rules
 from headend.policies.terms import MAX_CHANNELS, Terms
 from headend.simulator.events import Events
 from headend.simulator.scoring.replay import CHANGE, Changes, Replay
@@ -20,6 +23,7 @@ ARGIRIOU = ((4, 6, 10), (4, 5, 8, 10), (4, 5, 7, 10), (4, 5, 6, 8, 10))
 """A reconstruction: the thesis doesn't give the ladders, but these match its update rates."""
 
 _QUARTER = 900.0
+_MARGINS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.75)
 
 
 class Ladder:
@@ -30,7 +34,7 @@ class Ladder:
         self.rung_for = np.array(rungs)[np.searchsorted(rungs, np.arange(rungs[-1] + 1))]
 
     def __call__(self, chunk: Events) -> Changes:
-        channels = self.rung_for[chunk.users]
+        channels = self.rung_for[chunk.needed]
         rows = np.flatnonzero(np.diff(channels, prepend=self.channels))
         self.channels = int(channels[-1])
         changes = np.zeros(len(rows), CHANGE)
@@ -48,6 +52,7 @@ class _SpareParameters(NamedTuple):
     reserve: int
     idle: int
     interval: float
+    margin: float
 
 
 class SpareChannels:
@@ -55,7 +60,8 @@ class SpareChannels:
 
     It comes down only while the bucket holds `reserve` tokens. *Headroom* does so when more than
     `idle` channels lie idle. *Auto-bandwidth*, after MPLS-TE, moves at each `interval` to that
-    interval's peak + `spare`.
+    interval's peak + `spare`. In a fade, users count as the channels that they need. *Fixed
+    margin* is headroom that leaves a `margin`, a share of the present capacity, unused.
     """
 
     def __init__(
@@ -65,10 +71,11 @@ class SpareChannels:
         reserve: float,
         idle: float = MAX_CHANNELS,
         interval: float = np.inf,
+        margin: float = 0.0,
     ) -> None:
         link = terms.k_min, terms.k_max, terms.bucket, terms.refill
         self.parameters = _SpareParameters(
-            *link, int(spare), int(reserve), int(idle), float(interval)
+            *link, int(spare), int(reserve), int(idle), float(interval), float(margin)
         )
         self.state = np.empty(0)
 
@@ -84,10 +91,20 @@ class SpareChannels:
 
 
 def tuned_headroom(sample: Sample) -> SpareChannels:
-    def make(spare: float, reserve: float, more: float) -> SpareChannels:
-        return SpareChannels(sample.terms, spare, reserve, idle=spare + more)
+    return _tuned_spare(sample, partial(_headroom, sample.terms), _counts(sample.terms.k_max))
 
-    return _tuned(sample, make, _counts(sample.terms.k_max))
+
+def tuned_fixed_margin(sample: Sample) -> SpareChannels:
+    """Tries every margin, with the other settings tuned for it."""
+    makers = (partial(_headroom, sample.terms, margin=margin) for margin in _MARGINS)
+    tuned = (_tuned_spare(sample, make, _counts(sample.terms.k_max)) for make in makers)
+    return max(tuned, key=lambda unused: sample.efficiency(partial(copy, unused)))
+
+
+def _headroom(
+    terms: Terms, spare: float, reserve: float, more: float, margin: float = 0.0
+) -> SpareChannels:
+    return SpareChannels(terms, spare, reserve, idle=spare + more, margin=margin)
 
 
 def tuned_auto_bandwidth(sample: Sample) -> SpareChannels:
@@ -95,10 +112,10 @@ def tuned_auto_bandwidth(sample: Sample) -> SpareChannels:
         return SpareChannels(sample.terms, spare, reserve, interval=interval)
 
     usual = max(1 / sample.terms.refill, sample.seconds / max(sample.events, 1), 1e-3)
-    return _tuned(sample, make, (usual * 2 ** np.arange(-2, 4.1, 0.25)).tolist())
+    return _tuned_spare(sample, make, (usual * 2 ** np.arange(-2, 4.1, 0.25)).tolist())
 
 
-def _tuned(
+def _tuned_spare(
     sample: Sample, make: Callable[..., SpareChannels], last_grid: Sequence[float]
 ) -> SpareChannels:
     reserves = [2 + more for more in _counts(sample.terms.bucket - 2)]
@@ -114,17 +131,19 @@ def _keep_spare(
 ) -> int:
     then, tick, tokens = state[0], state[1], state[2]
     users, peak, channels = int(state[3]), int(state[4]), int(state[5])
-    row = count = 0
+    stretch, row, count = 1 / (1 - parameters.margin), 0, 0
+    padded = math.ceil(users * stretch)
     while row < len(chunk.time):
         now, wanted = min(chunk.time[row], tick), channels
         tokens, then = refilled(tokens, now - then, parameters.refill, parameters.bucket), now
         if now == chunk.time[row]:
-            users, peak, row = chunk.users[row], max(peak, chunk.users[row]), row + 1
+            users, row = chunk.needed[row], row + 1
+            peak, padded = max(peak, users), math.ceil(users * stretch)
         if now == tick:
             wanted = peak + parameters.spare if tokens >= parameters.reserve else channels
             peak, tick = users, tick + parameters.interval
-        if users > wanted or (wanted - users > parameters.idle and tokens >= parameters.reserve):
-            wanted = users + parameters.spare
+        if users > wanted or (wanted - padded > parameters.idle and tokens >= parameters.reserve):
+            wanted = padded + parameters.spare
         wanted = permit(wanted, channels, max(users, parameters.k_min), parameters.k_max, tokens)
         if wanted != channels:
             channels, tokens, change, count = wanted, tokens - 1, changes[count], count + 1

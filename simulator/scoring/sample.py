@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from itertools import product
 
 import numpy as np
 
-from headend.policies.decision import Rules
 from headend.policies.policy import Policy
+from headend.policies.rules import Rules
 from headend.policies.terms import Terms
 from headend.simulator.events import Events, events
 from headend.simulator.scoring.replay import Replay, Strategy
-from headend.simulator.scoring.score import SUMS, USABLE, USED, integrate
+from headend.simulator.scoring.score import SUMS, USABLE, USED, empty_link, integrate
 from headend.simulator.traffic import Generated, Traffic
 
 _PIECES = 12
@@ -29,6 +30,7 @@ class Sample:
     def __init__(self, traffic: Traffic, terms: Terms, arrivals: int = 60_000) -> None:
         if isinstance(traffic, Generated):
             seconds = max(arrivals / traffic.rate, min(traffic.cycle, traffic.seconds))
+            seconds = traffic.seconds if traffic.capacity else seconds
             traffic = replace(traffic, seconds=seconds, seed=traffic.seed + 1)
         share = min(arrivals / max(traffic.rate * traffic.seconds, 1), 1)
         windows = [(-math.inf, math.inf)]
@@ -42,11 +44,17 @@ class Sample:
             for part, window in zip(parts, windows, strict=True):
                 rows = slice(*chunk.time.searchsorted(window))
                 if rows.stop > rows.start:
-                    part.append(tuple(column[rows].copy() for column in chunk[:3]))
+                    part.append(tuple(column[rows].copy() for column in chunk[:-1]))
         self.terms = terms
         self.pieces = [Events._make([*map(np.concatenate, zip(*p)), 0]) for p in parts if p]  # noqa: B905
         self.events = sum(len(piece.time) for piece in self.pieces)
         self.seconds = sum(float(piece.time[-1] - piece.time[0]) for piece in self.pieces)
+
+    def at(self, terms: Terms) -> "Sample":
+        """The same events, for a link of the same size with another budget."""
+        other = copy(self)
+        other.terms = terms
+        return other
 
     def score(self, policy: Policy) -> float:
         """A policy's efficiency."""
@@ -57,8 +65,10 @@ class Sample:
         """`make` gives a fresh strategy for each piece."""
         sums = np.zeros((1, SUMS))
         for piece in self.pieces:
-            link = np.array([piece.time[0], 0, self.terms.k_max, 0], float)
-            integrate(piece, make()(piece), self.terms.k_min, link, sums, math.inf)
+            link = empty_link(piece.time[0], self.terms)
+            integrate(
+                piece, make()(piece), self.terms.k_min, self.terms.k_max, link, sums, math.inf
+            )
         return float(sums[0, USED] / max(sums[0, USABLE], 1e-300))
 
 

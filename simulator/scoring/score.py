@@ -1,7 +1,9 @@
 """Runs a strategy over traffic, a chunk at a time, and takes the thesis's measures (4.1.1).
 
-efficiency = integral of users / channels  /  integral of users / max(users, k_min)
+efficiency = integral of users / channels  /  integral of users / max(needed, k_min)
 bandwidth = capacity * integral of users / channels  /  integral of users
+
+`needed` is the users, or more in a fade. An overfull link delivers only what it carries.
 """
 
 import math
@@ -13,8 +15,8 @@ import numpy as np
 
 from headend.compiled import kernel
 from headend.errors import InputError
-from headend.policies.decision import Rules
 from headend.policies.policy import Policy
+from headend.policies.rules import Rules, terms_of
 from headend.policies.terms import Terms
 from headend.progress import Progress, silent
 from headend.simulator.events import Events, events
@@ -54,13 +56,13 @@ class Score:
 
 
 def simulate(
-    policy: Policy,
+    policy: Policy | Terms,
     traffic: Traffic,
     observers: Sequence[Observer] = (),
     progress: Progress = silent,
 ) -> Score:
-    """Score a policy as the daemon would run it."""
-    return score(Replay(Rules.of(policy)), policy.header.terms, traffic, observers, progress)
+    """Score a policy, or the built-in tables on a link of these terms, as the daemon runs them."""
+    return score(Replay(Rules.of(policy)), terms_of(policy), traffic, observers, progress)
 
 
 def score(
@@ -76,15 +78,17 @@ def score(
     for chunk in _prefetched(events(traffic, terms.k_max)):
         if link is None:
             first = chunk.time[0]
-            link = np.array([first, 0, terms.k_max, 0], float)
+            link = empty_link(first, terms)
         changes = strategy(chunk)
-        updates = integrate(chunk, changes, terms.k_min, link, sums, batch)
+        updates = integrate(chunk, changes, terms.k_min, terms.k_max, link, sums, batch)
         hourly.add(updates - first)
         arrivals, denied = arrivals + int(chunk.arrivals.sum()), denied + chunk.denied
         for observe in observers:
             observe(chunk, changes)
         progress((chunk.time[-1] - traffic.begin) / max(traffic.seconds, 1e-9))
     total = sums.sum(axis=0).tolist()
+    if traffic.capacity and arrivals and not total[USABLE] and (denied or total[USERS]):
+        raise InputError("The capacity never has room for one user. Check its units and times.")
     if not total[USERS]:
         raise InputError("Scoring needs arrivals at two different times. Give more traffic.")
     ratios = {
@@ -115,33 +119,57 @@ def score(
     )
 
 
+def empty_link(now: float, terms: Terms) -> Floats:
+    """The time, users, channels, level, users served and their best use, for `integrate`."""
+    return np.array([now, 0, terms.k_max, 0, 0, 0], float)
+
+
+@kernel(inline="always")
+def usage(chunk: Events, row: int, k_min: int, k_max: int) -> tuple[float, float, float]:
+    """The users, how many the capacity serves, and their share of the link at the best count."""
+    users = float(chunk.users[row])
+    if not len(chunk.share):
+        return users, users, min(users * (1 / k_min), 1.0)
+    served = min(users, chunk.share[row] * k_max)
+    return users, served, served / max(chunk.needed[row], k_min)
+
+
 @kernel()
 def integrate(
-    chunk: Events, changes: Changes, k_min: int, link: Floats, sums: Floats, batch: float
+    chunk: Events,
+    changes: Changes,
+    k_min: int,
+    k_max: int,
+    link: Floats,
+    sums: Floats,
+    batch: float,
 ) -> Floats:
     """Add a chunk to `sums`, a row for each `batch` seconds, and return the times of its updates.
 
-    `link` holds the time, users, channels and level, from one chunk to the next.
+    `link` carries the state from one chunk to the next.
     """
     then, users, channels, level = link[0], link[1], link[2], link[3]
+    served, best = link[4], link[5]
     updates, count, row, index = np.empty(len(changes)), 0, 0, 0
     into = min(int(max(then / batch, 0.0)), len(sums) - 1)
     while index < len(changes) or then < chunk.time[-1]:
         edge = (into + 1) * batch if into < len(sums) - 1 else np.inf
         until = min(changes[index].time if index < len(changes) else chunk.time[-1], edge)
-        began, present, usable = then, 0.0, 0.0
+        began, present, used, usable = then, 0.0, 0.0, 0.0
         while True:
             now = min(chunk.time[row], until)
             present += (now - then) * users
-            usable += (now - then) * min(users, k_min)
+            used += (now - then) * served
+            usable += (now - then) * best
             then = now
             if now == chunk.time[row]:
-                users, row = chunk.users[row], min(row + 1, len(chunk.time) - 1)
+                users, served, best = usage(chunk, row, k_min, k_max)
+                row = min(row + 1, len(chunk.time) - 1)
             if now == until:
                 break
         sums[into, SECONDS] += until - began
-        sums[into, USED] += present / channels
-        sums[into, USABLE] += usable / k_min
+        sums[into, USED] += used / channels
+        sums[into, USABLE] += usable
         sums[into, USERS] += present
         sums[into, CHANNELS] += (until - began) * channels
         if until == edge:
@@ -152,7 +180,8 @@ def integrate(
             sums[into, SWITCHES] += change.level != level
             updates[count], count = until, count + (change.channels != channels)
             channels, level = change.channels, change.level
-    link[0], link[1], link[2], link[3] = then, chunk.users[-1], channels, level
+    link[0], link[2], link[3] = then, channels, level
+    link[1], link[4], link[5] = usage(chunk, len(chunk.time) - 1, k_min, k_max)
     return updates[:count]
 
 

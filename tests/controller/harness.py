@@ -12,6 +12,7 @@ from headend.controller.mqtt.redelivery import Overlap
 from headend.controller.mqtt.translator import Translator
 from headend.controller.store.format import VERSION, Commit, decode, encode
 from headend.policies import policy_file
+from headend.policies.rules import terms_of
 from tests.rig import EXAMPLES
 
 SMALL = policy_file.load(EXAMPLES / "wireless.npz")
@@ -20,14 +21,14 @@ LARGE = policy_file.load(EXAMPLES / "hfc.npz")
 
 def profiles(policy=SMALL, name="*", **settings):
     """Links start with no warm-up, unless `warmup` is given. None gives the default."""
-    terms = policy.header.terms
+    terms = terms_of(policy)
     link = {
         "capacity": terms.capacity,
         "min_rate": terms.capacity / terms.k_max,
         "max_rate": terms.capacity / terms.k_min,
         "updates_per_hour": terms.updates_per_hour,
         "bucket": terms.bucket,
-        "policy": policy,
+        "policy": None if policy is terms else policy,
         "warmup": 0,
     }
     return Profiles.load({"links": {name: link | settings}})
@@ -51,6 +52,10 @@ def departures(users):
 
 def snapshot(users):
     return {"event": "snapshot", "users": list(users)}
+
+
+def capacity(bps):
+    return {"event": "capacity", "bps": bps}
 
 
 def message(payload, link="a", kind="events", id=1, **flags):
@@ -111,9 +116,9 @@ class Core:
             self.step()
         self.now = end
 
-    def reload(self, policy=SMALL, **settings):
+    def reload(self, policy=SMALL, *before, **settings):
         self.profiles = self.translator.profiles = profiles(policy, **settings)
-        self.step(ConfigurationChanged(self.profiles))
+        self.step(*before, ConfigurationChanged(self.profiles))
 
     @property
     def link(self):

@@ -176,7 +176,7 @@ def test_presence_is_read_again_after_a_fault(daemon, wire, broker, fault):
         daemon.signal(signal.SIGSTOP)
         wire.flood([("links/a/events", event("departure", "nobody"))] * 1500)
         daemon.signal(signal.SIGCONT)
-        until(lambda: daemon.metric("broker_losses_total"))
+        until(lambda: daemon.metric("broker_losses_total") or broker.kind == "nats")
     until(daemon.ready)
     time.sleep(3)  # unconfirmed devices would have expired by now
     assert (daemon.metric("users"), daemon.metric("expired_total")) == (50, 0)

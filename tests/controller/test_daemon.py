@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import trustme
 
-from tests.controller.harness import arrivals, event, snapshot
+from tests.controller.harness import arrivals, capacity, event, snapshot
 from tests.rig import Daemon, Mosquitto, Wire, example_link, free_port, program, until
 
 
@@ -141,3 +141,24 @@ def test_pin(daemon, wire, headend):
     headend("pin", daemon.config, "a", "--clear")
     until(lambda: wire.channels("a") == 4)
     assert "at most 10" in headend("pin", daemon.config, "a", 11, "--for", "1h", status=2).stderr
+
+
+def test_five_lines_serve_a_link_whose_capacity_moves(daemon, wire, headend):
+    link = {"capacity": "150 Mbps", "min_rate": "2 Mbps", "max_rate": "50M", "updates_per_hour": 60}
+    daemon.configure(links={"*": link})
+    daemon.start()
+    wire.send("a", snapshot(range(30)))
+    until(lambda: wire.channels("a") and wire.channels("a") < 45)
+    wire.send("a", capacity(100e6))
+    until(lambda: wire.updates("a")[-1]["capacity_bps"] == 100e6)
+    assert 45 <= wire.channels("a") < 75
+
+    assert "Reported 50 Mbps" in headend("capacity", daemon.config, "a", "50 Mbps").stdout
+    until(lambda: wire.channels("a") == 75)
+    daemon.kill()
+    daemon.start()
+    assert (daemon.metric("capacity_bps"), daemon.metric("excess_users")) == (50e6, 5)
+    shown = json.loads(daemon.get("/api/link?name=a")[1])
+    assert (shown["condition"], shown["capacity_bps"], shown["users"]) == ("overfull", 50e6, 30)
+    for rate, cure in ("1 Gbps", "at most 150 Mbps"), ("fast", "not a rate"):
+        assert cure in headend("capacity", daemon.config, "a", rate, status=2).stderr

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from headend.policies.estimator import load_after_arrival
 from headend.policies.levels import switch_level, thresholds_for
+from headend.policies.load_filter import load_after_arrival
 
 STAY = 180
 

@@ -9,15 +9,19 @@ const REASONS = {
   "last-token": "the last token buys the most channels",
   warmup: "the users are not known yet",
   pin: "an operator set a floor",
+  capacity: "the capacity changed",
   reload: "the link's rates were changed",
   recovery: "the saved state can't be trusted",
 };
 const MEANINGS = {
-  overfull: (link) => `More users than the ${link.k_max} that fit.`,
+  overfull: (link) => `More users than the ${link.users_that_fit} that fit in ${rate(link.capacity_bps)}. All have the minimum rate.`,
   full: () => "Every channel is taken, or an arrival was refused within the last mean stay.",
   starved: () => "Some channels are idle, and there is no token to spare for removing them.",
   warmup: (link) =>
-    `Held at ${link.k_max} channels until a snapshot comes, or for ${duration(link.warmup_seconds)}.`,
+    `Held at ${link.k_max} channels until a snapshot or a full round of heartbeats comes, or ` +
+    (link.warmup_seconds === null
+      ? "until enough stays have been seen."
+      : `for about ${duration(link.warmup_seconds)}.`),
   pinned: (link) => `Pinned at ${link.pin} channels or more for ${duration(link.pin_seconds)}.`,
   ok: (link) => `Runs between ${link.k_min} and ${link.k_max} channels.`,
 };
@@ -144,6 +148,9 @@ function showDetail(link) {
   tile("updates", `${link.recent_updates} of ${allowed}`, pace, link.recent_updates / allowed);
   tile("level", `${link.level} (0 to ${levels - 1})`, load, (link.level + 1) / levels);
   tile("efficiency", percent(efficiency), "since the daemon began", efficiency ?? 0);
+  const most = link.configured_capacity_bps;
+  const room = `of ${rate(most)}; room for ${count(link.users_that_fit, "user")}`;
+  tile("capacity", rate(link.capacity_bps), room, link.capacity_bps / most);
   tile("oldest", oldest, `${count(link.arrivals, "arrival")}, ${number(link.denied)}\u00a0refused`);
   fill($("decisions"), link.decisions, showDecision);
 }

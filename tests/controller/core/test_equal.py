@@ -9,6 +9,7 @@ from headend.controller.core.inputs import (
     StateLost,
 )
 from headend.policies.policy import Policy
+from headend.policies.terms import Terms
 from tests.controller.harness import (
     LARGE,
     SMALL,
@@ -74,15 +75,15 @@ def test_a_pin_is_a_floor_until_it_ends_and_survives_a_crash():
     assert core.channels < 20
 
 
-def test_a_smaller_link_waits_for_the_users_to_fit():
+def test_a_higher_minimum_rate_waits_for_the_users_to_fit():
     core = Core()
     core.send(arrivals(range(8)))
     rate = core.updates[-1].rate_bps
-    core.reload(with_terms(SMALL, capacity=1.2e6, k_max=6))
+    core.reload(with_terms(SMALL, k_max=6))
     core.send(event("departure", 0), event("arrival", "new"))
     assert (len(core.users), core.updates[-1].rate_bps) == (7, rate)
     core.send(event("departure", 1))
-    assert (core.channels, core.updates[-1].rate_bps) == (6, 2e5)
+    assert (core.channels, core.updates[-1].rate_bps) == (6, 2e6 / 6)
 
 
 def test_a_new_capacity_is_an_update_and_waits_for_a_token():
@@ -110,3 +111,26 @@ def test_efficiency_can_be_derived():
     core.send(arrivals(range(5)))
     core.wait(50)
     assert core.link.statistics.usage(50) == (25, 50)
+
+
+def test_each_link_under_one_glob_adapts_and_keeps_its_estimate_across_a_restart():
+    core = Core(Terms(2e6, 2, 100, 100, 10))
+    for user in range(600):
+        core.wait(2)
+        core.send([event("arrival", user), event("departure", user - 40)])
+        if user % 20 == 0:
+            core.step(message([event("arrival", user), event("departure", user - 60)], "quiet"))
+    for _ in range(2):
+        loads = [link.sharing.load(core.now) for link in map(core.engine.links.get, ("a", "quiet"))]
+        assert loads == pytest.approx([40, 3], rel=0.3)
+        core.restart()
+
+
+def test_a_reload_carries_the_load_between_trained_and_built_in_tables():
+    core = Core(LARGE)
+    for user in range(1000):
+        core.wait(4)
+        core.send([event("arrival", user), event("departure", user - 45)])
+    for policy in LARGE.header.terms, LARGE:
+        core.reload(policy)
+        assert core.link.sharing.load(core.now) == pytest.approx(45, rel=0.05)

@@ -3,6 +3,7 @@
 The test keeps its own account of who is on the link, and shares no logic with the engine.
 """
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -18,8 +19,9 @@ from headend.controller.core.inputs import (
     StateLost,
 )
 from headend.policies.policy import Estimator, Header, Level, Policy
+from headend.policies.rules import terms_of
 from headend.policies.terms import Terms
-from tests.controller.harness import Core, event, message, snapshot
+from tests.controller.harness import Core, capacity, event, message, snapshot
 
 SETTINGS = {"name": "a", "warmup": 20, "expire_after": "never"}
 USERS = st.integers(0, 9).map(str)
@@ -36,6 +38,7 @@ STEPS = st.one_of(
     st.tuples(st.just("wait"), st.sampled_from([1e-9, 0.5, 59.999, 60, 200]) | st.floats(0, 100)),
     st.tuples(st.just("pin"), st.integers(1, 12), st.floats(0.1, 300)),
     st.tuples(st.just("crash")),
+    st.tuples(st.just("capacity"), st.sampled_from([0, 5e5, 1e6, 2e6, 2e6]) | st.floats(0, 3e6)),
     st.tuples(st.just("input"), st.sampled_from([BacklogEnds(), SavingWorks()])),
     st.tuples(st.just("input"), st.sampled_from([BacklogStarts(), StateLost(), SavingFails()])),
 )
@@ -43,11 +46,13 @@ STEPS = st.one_of(
 
 @st.composite
 def policies(draw, bucket=None):
-    """A policy with one token a minute, whose tables may say anything at all."""
+    """A policy with one token a minute, whose tables may say anything at all, or are built in."""
     k_min = draw(st.integers(1, 4))
     k_max = k_min + draw(st.integers(0, 5))
     capacity = draw(st.sampled_from([1e6, 2e6]))
     terms = Terms(capacity, k_min, k_max, 60, bucket or draw(st.integers(2, 5)))
+    if draw(st.integers(0, 3)) == 0:
+        return terms
     levels = tuple(Level(load) for load in (1.0, 2.0, 5.0)[: draw(st.integers(1, 3))])
     header = Header(terms, 30.0, levels, Estimator(gain=draw(st.sampled_from([0.0, 0.3]))))
     low, high = draw(st.sampled_from([(0, 2), (-2, 12), (-(2**31), 2**31 - 1)]))
@@ -60,6 +65,7 @@ class Account:
 
     def __init__(self, core):
         self.core, self.present, self.confirmed, self.blind_until = core, set(), set(), 0.0
+        self.reported = math.inf
         self.apply(("events", [snapshot([])]))
 
     def apply(self, step):
@@ -72,6 +78,9 @@ class Account:
             core.step(message({"pin": details[0], "seconds": details[1]}, kind="control"))
         elif kind == "reload":
             core.reload(*details, **SETTINGS)
+        elif kind == "capacity":
+            (self.reported,) = details
+            core.send(capacity(self.reported))
         elif kind == "crash":
             core.restart()
         else:
@@ -84,7 +93,13 @@ class Account:
         core = self.core
         core.answers.clear()
         items = [item and item | {"reply_to": "me"} for item in items]
-        limit = core.link.sharing.limit if core.engine.links else core.profiles.get("a").terms.k_max
+        # A reload may still be waiting for a token, and then the higher minimum rate counts.
+        terms, last = core.profiles.get("a").terms, core.updates[-1:]
+        least = max(terms.capacity / terms.k_max, *(update.min_rate_bps for update in last), 0)
+        most = min(self._bps, *(update.rate_bps * update.channels for update in last), math.inf)
+        limit = math.floor(
+            min(most / (last[0].min_rate_bps if last else least), self._bps / least) + 1e-9
+        )
         core.step(*(message(item) if item else MessagesLost() for item in items))
         replies = iter([body["admitted"] for _, body in core.answers if "admitted" in body])
         for item in items:
@@ -105,6 +120,10 @@ class Account:
                 self.present.discard(item["user"])
                 self.confirmed.discard(item["user"])
 
+    @property
+    def _bps(self):
+        return min(self.reported, self.core.profiles.get("a").terms.capacity)
+
     def _lose(self):
         self.confirmed, self.blind_until = set(), self.core.now + SETTINGS["warmup"]
 
@@ -112,8 +131,9 @@ class Account:
         core, state = self.core, self.core.link.state
         assert self.confirmed <= core.users <= self.present
         # Room
-        needed = state.k_max if core.now < self.blind_until else len(self.present)
-        assert max(state.k_min, min(needed, state.k_max)) <= core.channels <= state.k_max
+        assert state.k_min <= core.channels <= state.k_max
+        fits = len(self.present) * core.updates[-1].rate_bps <= self._bps * (1 + 1e-9)
+        assert core.channels == state.k_max or (fits and core.now >= self.blind_until)
         # The last-token rule
         assert core.channels == state.k_max or state.tokens_now(core.now) >= 1
         saved, roster = core.saved().links["a"]
@@ -138,7 +158,7 @@ def test_no_table_breaks_a_promise(policy, steps):
     account = Account(Core(policy, **SETTINGS))
     for step in steps:
         account.apply(step)
-    check_budget(account.core.updates, policy.header.terms.bucket)
+    check_budget(account.core.updates, terms_of(policy).bucket)
 
 
 @settings(max_examples=150)

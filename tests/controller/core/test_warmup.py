@@ -8,6 +8,7 @@ from headend.controller.core.inputs import (
     MessagesLost,
 )
 from headend.controller.core.warmup import Warmup
+from headend.policies.terms import Terms
 from tests.controller.harness import (
     LARGE,
     Core,
@@ -95,3 +96,23 @@ def test_the_assessment_follows_its_formula():
     held_until, reserve = warmup.assess([0, 300], stay=10, now=1100)
     assert held_until == pytest.approx(100 + 10 * (500 + 800 + 20 * 10) / 21)
     assert reserve == 1 + math.ceil(2 * (0.5**3 + 1 + 0.8**3))
+
+
+@pytest.mark.parametrize("stay", [20, 20_000])
+def test_with_built_in_tables_it_waits_for_ten_stays_and_then_ten_times_their_mean(stay):
+    core = Core(Terms(2e6, 4, 50, 50, 10), warmup=None)
+    for user in range(40):
+        core.send(event("arrival", user))
+        core.wait(stay / 2)
+        if user:
+            core.send(event("departure", user - 1))
+        core.restart()
+        assert core.warming_up or user >= 18
+    assert core.channels < 20
+
+
+def test_with_built_in_tables_silence_alone_never_ends_it():
+    core = Core(Terms(2e6, 4, 50, 50, 10), warmup=None)
+    core.send(event("arrival", 1))
+    core.wait(365 * 86400)
+    assert core.channels == 50

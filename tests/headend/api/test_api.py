@@ -62,7 +62,8 @@ def test_a_policy_is_trained_scored_and_planned_with_no_file_and_no_output(tmp_p
     load = api.Load(4.4, hours=20)  # the mean stay is the policy's
     assert api.simulate(config(policy), load, rivals=["pvp"]) == result
     plan = api.plan(config(policy), load, budgets=[50])
-    assert plan.budgets[0].efficiency == result.efficiency
+    built_in = api.simulate({"links": {"link": LINK}}, STEADY)
+    assert plan.budgets[0].efficiency == built_in.efficiency
     assert not list(tmp_path.iterdir())
     assert capsys.readouterr() == ("", "")
 
@@ -117,3 +118,11 @@ def test_a_policy_for_another_link_is_refused():
 def test_a_bad_argument_is_named(call, message):
     with pytest.raises(api.InputError, match=message):
         call()
+
+
+def test_training_a_link_with_no_policy_names_the_cure_and_a_fit_names_its_gain():
+    bare, log = {"links": {"link": LINK}}, api.read_log(EXAMPLES / "calls.csv")
+    with pytest.raises(api.InputError, match="add a line such as `policy: "):
+        api.train(bare, STEADY, save=True)
+    held_out = api.train(bare, log, levels=2).held_out
+    assert held_out.built_in == pytest.approx(api.simulate(bare, log).efficiency, abs=0.01)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headend.policies.decision import Rules
 from headend.policies.policy import Estimator, Header, Policy
+from headend.policies.rules import Rules, terms_of
 from headend.policies.solver.model import occupancy
 from headend.policies.solver.training import spaced_loads, train_exact
 from headend.policies.terms import Terms
@@ -53,8 +53,11 @@ def updates_of(strategy, traffic, k_max):
             1e-3,
         ),
         (LARGE, Generated(5, 120, 180, 2 * HOUR, 24), 1e-3),
+        (TERMS, Generated(0.01, 9, 180, DAY, 12), 1e-3),
+        (Terms(2e6, 2, 30, 20, 4), Generated(0.01, 9, 180, DAY, 12), 59),
+        (Terms(2e6, 2, 400, 300, 40), Generated(5, 300, 180, HOUR, 24), 1e-3),
     ],
-    ids=["small", "simultaneous", "fixed-gain", "one-table", "large"],
+    ids=["small", "simultaneous", "fixed-gain", "one-table", "large", "built-in", "ties", "scaled"],
 )
 def test_the_daemon_makes_the_same_decisions(policy, traffic, grain, monkeypatch):
     start, end = (
@@ -72,7 +75,7 @@ def test_the_daemon_makes_the_same_decisions(policy, traffic, grain, monkeypatch
         core.now = time
         core.step(message(instants[time]))
     monkeypatch.setattr(module, "CHUNK", 100)
-    ours = updates_of(Replay(Rules.of(policy)), trace, policy.header.terms.k_max)
+    ours = updates_of(Replay(Rules.of(policy)), trace, terms_of(policy).k_max)
     theirs = [update for update in core.updates if update.seq]
     assert len(ours) > 100
     assert ours["channels"].tolist() == [update.channels for update in theirs]

@@ -1,4 +1,4 @@
-"""The Robbins-Monro estimate of the load, in erlangs.
+"""The Robbins-Monro estimate of the load, in erlangs, that picks among trained tables.
 
 Its state is the estimate at the last arrival, and `elapsed` is the time since then. With a `gain`,
 it is the thesis's filter of the gaps between arrivals (4.3.1), which lags by 1 / gain arrivals,

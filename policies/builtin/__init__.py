@@ -1,0 +1,1 @@
+"""The tables that ship in the package, and how any link finds its place in them."""
