@@ -82,29 +82,31 @@ def feed(broker, consumer, messages):
 
 
 @contextmanager
-def running(role, time_scale=1):
+def running(role, time_scale=1, share=0, **link):
     with tempfile.TemporaryDirectory() as name, Mosquitto(Path(name)) as broker:
         broker.start()
         if role == "headend":
-            links = {"*": example_link("hfc", expire_after="never")}
+            links = {
+                "*": {key: value for key, value in example_link("hfc", **link).items() if value}
+            }
             with Daemon(Path(name), broker.url, links, time_scale=time_scale) as daemon:
                 yield broker, daemon.start()
         else:
-            command = [sys.executable, "-m", "benchmarks.textbook", role, broker.port]
+            command = [sys.executable, "-m", "benchmarks.textbook", role, broker.port, share]
             with Process(command, Path(name) / "baseline.log") as baseline:
                 baseline.spawn()
                 until(lambda: "subscribed" in baseline.log.read_text())
                 yield broker, baseline
 
 
-def headend_rate(links, messages, size, expected):
+def headend_rate(links, messages, size, expected, **link):
     """The budget is sped up about as much as the traffic is, so that updates take their share.
 
     As many messages again go first, untimed, to spend the full buckets that new links have.
     """
     first, stream = traffic(links, 2 * messages, size)
     first, stream = first + stream[:messages], stream[messages:]
-    with running("headend", expected / links / EVENTS_A_LINK) as (broker, daemon):
+    with running("headend", expected / links / EVENTS_A_LINK, **link) as (broker, daemon):
         feed(broker, daemon, first)
         updates = daemon.metric("updates_total")
         wall, cpu = feed(broker, daemon, stream)
@@ -117,20 +119,25 @@ def headend_rate(links, messages, size, expected):
         f"{cpu / messages / size * 1e6:.1f} us of CPU each, {share:.2f} updates a message, "
         f"{int(peak) / 1024:.0f} MB"
     )
-    return rate
+    return rate, share
+
+
+def textbook_rate(share, events=40_000):
+    with running("daemon", share=share) as (broker, baseline):
+        wall, cpu = feed(broker, baseline, traffic(100, events, 1)[1])
+    print(f"textbook: {events / wall:,.0f} events/s, {cpu / events * 1e6:.1f} us of CPU each")
+    return events / wall
 
 
 def throughput():
-    with running("daemon") as (broker, baseline):
-        wall, cpu = feed(broker, baseline, traffic(100, 30_000, 1)[1])
-    textbook = 30_000 / wall
-    print(f"textbook daemon: {textbook:,.0f} events/s, {cpu / 30_000 * 1e6:.1f} us of CPU each")
-    print(f"  {headend_rate(100, 150_000, 1, 4 * textbook) / textbook:.1f} times the textbook")
-    print(f"  {headend_rate(100, 15_000, 100, 40 * textbook) / textbook:.1f} times the textbook")
+    for tables, link in ("trained", {}), ("built-in", {"policy": None}):
+        rate, share = headend_rate(100, 150_000, 1, 40_000, **link)
+        print(f"  {rate / textbook_rate(share):.1f} times the textbook, with {tables} tables")
+    headend_rate(100, 15_000, 100, 300_000)
 
 
 def scale():
-    few, many = (headend_rate(links, 300_000, 1, 40_000) for links in (100, 10_000))
+    few, many = (headend_rate(links, 300_000, 1, 40_000)[0] for links in (100, 10_000))
     print(f"  an event costs {few / many:.2f} times as much with 10,000 links")
     headend_rate(10_000, 20_000, 100, 300_000)
 
