@@ -12,6 +12,7 @@ from headend.units import TimeUnit, parse_duration
 
 if TYPE_CHECKING:
     from headend.simulator.logs.reader import Reading
+    from headend.simulator.scoring.engine_run import LateStart
 
 MAX_ARRIVALS, MAX_HOURS = 1e11, 1e6
 _DEFAULT_ARRIVALS = 2e6
@@ -142,6 +143,24 @@ def read_log(
         start_column, end_column, duration_column, date_format, time_unit, duration_unit, time_zone
     )
     return Log(Path(path), *read_trace(Path(path), layout))
+
+
+def late_start(
+    blind_at: float | str | None, span: float | str | None, rivals: bool
+) -> "LateStart | None":
+    """The part of the traffic that a blind start plays, if one was asked for."""
+    from headend.simulator.scoring.engine_run import LateStart  # numba is slow to import
+
+    after, seconds = _seconds("blind_at", blind_at, None), _seconds("span", span, math.inf)
+    if after is None:
+        if span is not None:
+            raise InputError("`span=` needs `blind_at=`. Leave it out.")
+        return None
+    if not seconds or seconds < 1:
+        raise InputError("Give a `span=` of a second or longer.")
+    if rivals:
+        raise InputError("The rivals have no warm-up. Leave them out, or leave out `blind_at=`.")
+    return LateStart(after, seconds)
 
 
 def _seconds(parameter: str, duration: float | str | None, default: float | None) -> float | None:

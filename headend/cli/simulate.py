@@ -24,6 +24,8 @@ _FIGURES = {
     "mean_channels": ("mean channels", "{:,.2f}".format),
     "arrivals": ("arrivals", "{:,}".format),
     "denied_share": ("refused", "{:.3%}".format),
+    "overbooked_share": ("time overbooked", "{:.3%}".format),
+    "overfull_share": ("time overfull", "{:.3%}".format),
     "hours": ("hours", "{:,.1f}".format),
 }
 
@@ -43,6 +45,15 @@ def simulate(
             metavar="GAP:STEP",
             help="Generate fades: the mean time between them and at each step, such as 1h:5min.",
         ),
+    ] = None,
+    blind_at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION", help="Start this long into the traffic, not knowing who is there."
+        ),
+    ] = None,
+    span: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Score this long after --blind-at.")
     ] = None,
     rival: Annotated[
         list[str] | None,
@@ -71,6 +82,8 @@ def simulate(
             traffic,
             link=link,
             capacity=_fades(fades, options.seed) if fades else capacity,
+            blind_at=blind_at,
+            span=span,
             rivals=rival or (),
             decisions=decisions,
             plot=plot,

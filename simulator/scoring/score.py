@@ -3,7 +3,8 @@
 efficiency = integral of users / channels  /  integral of users / max(needed, k_min)
 bandwidth = capacity * integral of users / channels  /  integral of users
 
-`needed` is the users, or more in a fade. An overfull link delivers only what it carries.
+`needed` is the users, or more in a fade. An overfull or overbooked link delivers only what
+it carries.
 """
 
 import math
@@ -23,8 +24,8 @@ from headend.simulator.events import Events, events
 from headend.simulator.scoring.replay import Changes, Replay, Strategy
 from headend.simulator.traffic import HOUR, Floats, Generated, Traffic
 
-SUMS = 7
-SECONDS, USED, USABLE, USERS, CHANNELS, UPDATES, SWITCHES = range(SUMS)
+SUMS = 9
+SECONDS, USED, USABLE, USERS, CHANNELS, UPDATES, SWITCHES, OVERBOOKED, OVERFULL = range(SUMS)
 _BATCHES = 20
 _STUDENT = 2.093
 """Student's t for 95% and `_BATCHES`."""
@@ -50,6 +51,10 @@ class Score:
     updates: int
     arrivals: int
     denied_share: float
+    overbooked_share: float
+    """Of the time: the users' rates pass the capacity, though they would fit at the minimum."""
+    overfull_share: float
+    """Of the time: they would not fit even at the minimum rate."""
     hours: float
     intervals: dict[str, tuple[float, float]]
     """95% confidence intervals, by the figure's name. Empty for a log or a very short run."""
@@ -71,11 +76,14 @@ def score(
     traffic: Traffic,
     observers: Sequence[Observer] = (),
     progress: Progress = silent,
+    chunks: Iterator[Events] | None = None,
+    batched: bool = True,
 ) -> Score:
-    batch = _batch_length(traffic)
+    """`chunks` stand in for the traffic's own events. Only a `batched` run has intervals."""
+    batch = _batch_length(traffic) if batched else math.inf
     sums, hourly = np.zeros((_BATCHES + 1, SUMS)), _Hourly()
     link, first, arrivals, denied = None, 0.0, 0, 0
-    for chunk in _prefetched(events(traffic, terms.k_max)):
+    for chunk in chunks or _prefetched(events(traffic, terms.k_max)):
         if link is None:
             first = chunk.time[0]
             link = empty_link(first, terms)
@@ -112,7 +120,9 @@ def score(
         updates_variance=variance,
         updates=int(total[UPDATES]),
         arrivals=arrivals,
-        denied_share=denied / arrivals,
+        denied_share=denied / max(arrivals, 1),
+        overbooked_share=total[OVERBOOKED] / total[SECONDS],
+        overfull_share=total[OVERFULL] / total[SECONDS],
         hours=total[SECONDS] / HOUR,
         intervals=intervals,
         **figures,
@@ -120,18 +130,18 @@ def score(
 
 
 def empty_link(now: float, terms: Terms) -> Floats:
-    """The time, users, channels, level, users served and their best use, for `integrate`."""
-    return np.array([now, 0, terms.k_max, 0, 0, 0], float)
+    """The time, users, channels, level, and what else `usage` gives, for `integrate`."""
+    return np.array([now, 0, terms.k_max, 0, 0, 0, 1], float)
 
 
 @kernel(inline="always")
-def usage(chunk: Events, row: int, k_min: int, k_max: int) -> tuple[float, float, float]:
-    """The users, how many the capacity serves, and their share of the link at the best count."""
+def usage(chunk: Events, row: int, k_min: int, k_max: int) -> tuple[float, float, float, float]:
+    """The users, how many are served, their use of the link at the best count, and the share."""
     users = float(chunk.users[row])
     if not len(chunk.share):
-        return users, users, min(users * (1 / k_min), 1.0)
+        return users, users, min(users * (1 / k_min), 1.0), 1.0
     served = min(users, chunk.share[row] * k_max)
-    return users, served, served / max(chunk.needed[row], k_min)
+    return users, served, served / max(chunk.needed[row], k_min), chunk.share[row]
 
 
 @kernel()
@@ -149,7 +159,7 @@ def integrate(
     `link` carries the state from one chunk to the next.
     """
     then, users, channels, level = link[0], link[1], link[2], link[3]
-    served, best = link[4], link[5]
+    served, best, share = link[4], link[5], link[6]
     updates, count, row, index = np.empty(len(changes)), 0, 0, 0
     into = min(int(max(then / batch, 0.0)), len(sums) - 1)
     while index < len(changes) or then < chunk.time[-1]:
@@ -161,9 +171,12 @@ def integrate(
             present += (now - then) * users
             used += (now - then) * served
             usable += (now - then) * best
+            if users > channels * share + 1e-6:
+                sums[into, OVERFULL if users > k_max * share + 1e-6 else OVERBOOKED] += now - then
+                used -= (now - then) * (served - channels * share)
             then = now
             if now == chunk.time[row]:
-                users, served, best = usage(chunk, row, k_min, k_max)
+                users, served, best, share = usage(chunk, row, k_min, k_max)
                 row = min(row + 1, len(chunk.time) - 1)
             if now == until:
                 break
@@ -181,7 +194,7 @@ def integrate(
             updates[count], count = until, count + (change.channels != channels)
             channels, level = change.channels, change.level
     link[0], link[2], link[3] = then, channels, level
-    link[1], link[4], link[5] = usage(chunk, len(chunk.time) - 1, k_min, k_max)
+    link[1], link[4], link[5], link[6] = usage(chunk, len(chunk.time) - 1, k_min, k_max)
     return updates[:count]
 
 
