@@ -41,6 +41,7 @@ class Membership:
                     member.presence, member.heard, self.roster.changed[user] = False, now, member
         if (warmup := self.state.warmup) and profile.warmup is not None:
             self.state.warmup, self.state.warm_at = None, warmup.since + profile.warmup
+            self.reserve = 0
         self.profile, self.review_at, self._doubtful_until = profile, now, now
 
     # Events
@@ -157,7 +158,8 @@ class Membership:
     def _assess_warmup(self, warmup: Warmup, now: float) -> None:
         state = self.state
         arrivals = (one.since for one in self.roster.present.values() if not one.presence)
-        held_until, self.reserve = warmup.assess(arrivals, self.profile.expected_stay, now)
+        stay = self.profile.expected_stay
+        held_until, self.reserve = warmup.assess(arrivals, stay, state.k_max, now)
         due = warmup.next_assessment(now)
         if held_until > max(now, state.warm_at):
             state.warm_at, self.unsaved = max(held_until, due), True

@@ -4,6 +4,9 @@ First the link holds k_max, for ten mean stays. Then it keeps a reserve of chann
 has by then stayed for the whole time t, so the evidence for one is a stay of comparable length: a
 stay of length L counts as (L / t) ** 3 of a user. With short stays that soon vanishes. With a heavy
 tail it lasts as long as long stays keep turning up.
+
+The stays of a quiet night or a morning rush say little of those who came the day before. So the
+reserve also has a part that needs no evidence: k_max / 4 / (1 + t / (50 mean stays)) ** 2.
 """
 
 import math
@@ -16,7 +19,9 @@ FEWEST_STAYS = 10
 POWER = 3
 _PRIOR_WEIGHT = 20
 """The expected mean stay counts as this many stays seen."""
-_UNLIKELY = 1e-3
+_ASSUMED_SHARE, _ASSUMED_STAYS = 0.25, 50
+_UNLIKELY = 0.25
+"""With fewer unknown users than this to expect, the warm-up is over."""
 _STEP = 0.05
 
 
@@ -40,7 +45,7 @@ class Warmup(Struct, array_like=True, gc=False):
         self.moment += max(now - self.since, 0.0) ** POWER
 
     def assess(
-        self, arrivals: Iterable[float], stay: float | None, now: float
+        self, arrivals: Iterable[float], stay: float | None, k_max: int, now: float
     ) -> tuple[float, int]:
         """Until when to hold k_max, and the channels to reserve after that.
 
@@ -54,10 +59,10 @@ class Warmup(Struct, array_like=True, gc=False):
         else:
             stay = max(stay, (seconds + _PRIOR_WEIGHT * stay) / (self.stays + _PRIOR_WEIGHT))
         moment = self.moment + sum(age**POWER for age in ages)
-        likely = moment / max(now - self.since, 1e-9) ** POWER
-        return self.since + HOLD_STAYS * stay, 1 + math.ceil(
-            2 * likely
-        ) if likely > _UNLIKELY else 0
+        elapsed, stay = max(now - self.since, 1e-9), max(stay, 1e-9)
+        assumed = _ASSUMED_SHARE * k_max / (1 + elapsed / (_ASSUMED_STAYS * stay)) ** 2
+        likely = assumed + moment / elapsed**POWER
+        return self.since + HOLD_STAYS * stay, math.ceil(likely) if likely > _UNLIKELY else 0
 
     def next_assessment(self, now: float) -> float:
         return now + _STEP * (now - self.since)

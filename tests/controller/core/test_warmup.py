@@ -93,9 +93,30 @@ def test_the_assessment_follows_its_formula():
     warmup.count_stay(50, 150)  # began before
     warmup.count_stay(100, 600)
     warmup.count_unknown_user(1100)
-    held_until, reserve = warmup.assess([0, 300], stay=10, now=1100)
-    assert held_until == pytest.approx(100 + 10 * (500 + 800 + 20 * 10) / 21)
-    assert reserve == 1 + math.ceil(2 * (0.5**3 + 1 + 0.8**3))
+    held_until, reserve = warmup.assess([0, 300], stay=10, k_max=400, now=1100)
+    stay = (500 + 800 + 20 * 10) / 21
+    assert held_until == pytest.approx(100 + 10 * stay)
+    assert reserve == math.ceil(0.5**3 + 1 + 0.8**3 + 100 / (1 + 1000 / (50 * stay)) ** 2)
+
+
+def test_a_quiet_night_leaves_room_for_those_who_came_before_it():
+    core = Core(LARGE, warmup=None)
+    core.send(event("arrival", 1), event("departure", 1))
+    core.wait(50 * STAY)
+    core.send(arrivals(range(20)))
+    assert 20 + 6 <= core.channels < 50
+    core.send(departures(range(20)))
+    core.wait(500 * STAY)
+    assert (core.link.members.reserve, core.link.state.warmup) == (0, None)
+
+
+def test_a_reload_to_a_fixed_warm_up_gives_the_reserve_back():
+    core = Core(LARGE, warmup=None)
+    core.send(event("arrival", 1), event("departure", 1))
+    core.wait(11 * STAY)
+    assert core.channels > 15
+    core.reload(LARGE, warmup=STAY)
+    assert core.channels == 10
 
 
 @pytest.mark.parametrize("stay", [20, 20_000])
