@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from headend.api.controller import Controller as Controller
     from headend.api.planning import plan as plan
+    from headend.api.simulation import PerUserSimulation as PerUserSimulation
     from headend.api.simulation import Simulation as Simulation
     from headend.api.simulation import simulate as simulate
     from headend.api.traffic import Load as Load
@@ -41,7 +42,7 @@ else:
     _NAMES = {
         "api.controller": "Controller",
         "api.planning": "plan",
-        "api.simulation": "Simulation simulate",
+        "api.simulation": "PerUserSimulation Simulation simulate",
         "api.traffic": "Load Log read_log",
         "api.training": "TrainedPolicy train",
         "controller.core.inputs": (

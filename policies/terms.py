@@ -38,7 +38,9 @@ class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.updates_per_hour / 3600
 
 
-def channel_range(capacity: float, min_rate: float, max_rate: float) -> tuple[int, int]:
+def channel_range(
+    capacity: float, min_rate: float, max_rate: float, equal: bool = True
+) -> tuple[int, int]:
     """The least and greatest channel counts that keep each user between the two rates."""
     if min(capacity, min_rate, max_rate) <= 0:
         raise ValueError("capacity, min_rate and max_rate must all be above zero")
@@ -54,9 +56,9 @@ def channel_range(capacity: float, min_rate: float, max_rate: float) -> tuple[in
     # Rounding first keeps 0.3 / 0.1 at three channels.
     k_min = max(1, math.ceil(round(capacity / max_rate, 9)))
     k_max = math.floor(round(capacity / min_rate, 9))
-    if k_min > k_max:
+    if k_min > k_max and equal:
         raise ValueError(
             "no whole number of channels gives a rate between min_rate and max_rate; "
             "move them further apart"
         )
-    return k_min, k_max
+    return min(k_min, k_max), k_max

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -103,6 +103,13 @@ class Generated:
         return random.standard_exponential(count)
 
 
+class Classes(NamedTuple):
+    """Each stay's class, as an index into `names`."""
+
+    names: list[str]
+    codes: NDArray[np.int64]
+
+
 @dataclass(frozen=True, eq=False)
 class Trace:
     """Recorded stays, at least one, in order of `start`. Each ends after it starts."""
@@ -110,6 +117,9 @@ class Trace:
     start: Floats
     end: Floats
     capacity: CapacitySource | None = field(default=None, kw_only=True)
+    rows: NDArray[np.int64] | None = field(default=None, kw_only=True)
+    """Each stay's row in the log, from 0, unless that is its index."""
+    classes: Classes | None = field(default=None, kw_only=True)
 
     @property
     def begin(self) -> float:
@@ -137,7 +147,9 @@ class Trace:
     def between(self, first: float, last: float) -> "Trace":
         """The stays that start from `first` up to, but not at, `last`."""
         part = slice(*self.start.searchsorted((first, last)))
-        return Trace(self.start[part], self.end[part], capacity=self.capacity)
+        rows = (np.arange(len(self.start)) if self.rows is None else self.rows)[part]
+        classes = self.classes and Classes(self.classes.names, self.classes.codes[part])
+        return replace(self, start=self.start[part], end=self.end[part], rows=rows, classes=classes)
 
 
 Traffic = Generated | Trace

@@ -11,9 +11,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from headend.controller.config.broker import Broker, parse_url
+from headend.controller.config.sharing import SHARING_KEYS, read_sharing
 from headend.controller.config.yaml_reader import Section
 from headend.controller.mqtt.topics import PROBE_LINK, PresenceTopic, Topics, is_level, is_topic
 from headend.errors import InputError
+from headend.policies.per_user.terms import Rates
 from headend.policies.policy import Policy
 from headend.policies.terms import Terms, channel_range
 from headend.units import parse_duration, parse_number, parse_rate
@@ -25,6 +27,7 @@ _TIMERS = ("warmup", "expire_after")
 _TOP_KEYS = ("broker", "prefix", "http", "state_dir", "time_scale", "shadow", "links", *_TIMERS)
 _LINK_KEYS = (
     *("capacity", "min_rate", "max_rate", "updates_per_hour", "bucket", "policy", "presence"),
+    *SHARING_KEYS,
     *_TIMERS,
 )
 _BROKER_KEYS = (
@@ -44,6 +47,12 @@ class Entry:
     warmup: float | None = None
     expire_after: float | None = None
     presence: PresenceTopic | None = None
+    per_user: bool = False
+    given_rates: Rates | None = None
+
+    @property
+    def rates(self) -> Rates:
+        return self.given_rates or Rates.of(self.terms)
 
     @property
     def is_glob(self) -> bool:
@@ -167,10 +176,11 @@ def _entry(
     if name == PROBE_LINK:
         raise links.error("the daemon's probe has this name; choose another", name)
     link = links.section(name, _LINK_KEYS)
-    capacity, *rates = (link.need(key, parse_rate) for key in ("capacity", "min_rate", "max_rate"))
+    capacity, (per_user, rates) = link.need("capacity", parse_rate), read_sharing(link)
     budget, bucket = link.need("updates_per_hour", parse_number), link.get("bucket", _whole, 10)
     try:
-        terms = Terms(capacity, *channel_range(capacity, *rates), budget, bucket)
+        channels = channel_range(capacity, rates.min_rate, rates.max_rate, equal=not per_user)
+        terms = Terms(capacity, *channels, budget, bucket)
     except ValueError as error:
         raise links.error(str(error), name) from None
     entry = Entry(
@@ -180,6 +190,8 @@ def _entry(
         link.get("warmup", _warmup, top.get("warmup", _warmup, None)),
         link.get("expire_after", _expiry, top.get("expire_after", _expiry, None)),
         link.get("presence", lambda text: _presence(text, prefix), None),
+        per_user,
+        rates,
     )
     if entry.is_glob and entry.presence and "{link}" not in entry.presence.levels:
         raise link.error("a glob covers many links, so put {link} in the topic", "presence")

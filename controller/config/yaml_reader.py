@@ -58,6 +58,8 @@ class Section:
             if isinstance(value, Mapping) and depth <= limits.CONFIG_DEPTH:
                 items = [item for item in value.items() if item[1] is not None]
                 return yaml.MappingNode("", [[compose(x, depth + 1) for x in i] for i in items])
+            if isinstance(value, list | tuple) and depth <= limits.CONFIG_DEPTH:
+                return yaml.SequenceNode("", [compose(each, depth + 1) for each in value])
             return yaml.ScalarNode("", describe(value))
 
         return Section(name, compose(mapping, 0), "", keys)
@@ -82,6 +84,18 @@ class Section:
 
     def get(self, key: str, parse: Callable[[str], T], default: T) -> T:
         return self.need(key, parse) if key in self._entries else default
+
+    def each(self, key: str, parse: Callable[[str], T]) -> list[T]:
+        """A list of single values."""
+        node = self._node(key)
+        if not isinstance(node, yaml.SequenceNode) or not all(
+            isinstance(item, yaml.ScalarNode) for item in node.value
+        ):
+            raise self.error("give it a list of values, like [a, b]", key)
+        try:
+            return [parse(item.value.strip()) for item in node.value]
+        except ValueError as error:
+            raise self.error(str(error), key) from None
 
     def error(self, message: str, key: str | None = None) -> InputError:
         line, place = self._line, self._name

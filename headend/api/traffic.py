@@ -133,15 +133,15 @@ def read_log(
     time_unit: TimeUnit | None = None,
     duration_unit: TimeUnit | None = None,
     time_zone: str | None = None,
+    class_column: str | None = None,
 ) -> Log:
     """Read a log with a row for each stay. Whatever is not given is worked out from the file."""
     # polars is slow to import, and generated traffic doesn't need it.
     from headend.simulator.logs.columns import Layout
     from headend.simulator.logs.reader import read_trace
 
-    layout = Layout(
-        start_column, end_column, duration_column, date_format, time_unit, duration_unit, time_zone
-    )
+    columns = start_column, end_column, duration_column
+    layout = Layout(*columns, date_format, time_unit, duration_unit, time_zone, class_column)
     return Log(Path(path), *read_trace(Path(path), layout))
 
 

@@ -75,6 +75,11 @@ def train(
     """
     settings = read(config)
     entry, chosen = settings.pick(link), _method(method)
+    if entry.per_user:
+        raise InputError(
+            f"{settings.path}: links.{entry.name} is a per-user link, which runs on the built-in "
+            "table and needs no training. Score it with `headend simulate`."
+        )
     if save is True and entry.policy is None:
         raise InputError(
             f"{settings.path}: links.{entry.name} has no policy, so it runs on the built-in tables "

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from headend.errors import InputError
 from headend.files import CHART_SUFFIXES
 from headend.units import parse_duration, parse_number
 
@@ -74,6 +75,12 @@ def chart_file(text: str) -> Path:
 
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The configuration file.")]
+ClassMix = Annotated[
+    str | None,
+    typer.Option(
+        metavar="CLASS=PART,...", help="Draw users' classes at random, such as gold=1,basic=4."
+    ),
+]
 LinkName = Annotated[
     str | None,
     typer.Option("--link", metavar="NAME", help="Which entry of `links`, if there are several."),
@@ -112,3 +119,14 @@ Holding = Annotated[
     float | None,
     typer.Option(parser=duration, metavar="DURATION", help="The mean stay, such as 180s."),
 ]
+
+
+def class_mix(text: str | None) -> dict[str, float] | None:
+    """A class with no part has a part of 1."""
+    if text is None:
+        return None
+    items = (item.partition("=") for item in text.split(","))
+    try:
+        return {name.strip(): parse_number(part.strip(" %") or "1") for name, _, part in items}
+    except ValueError as error:
+        raise InputError(f"--mix: write it like gold=1,basic=4, not {text!r}.") from error

@@ -2,7 +2,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headend.cli.options import ConfigFile, Json, LinkName, Plot, grouped, positive
+from headend.cli.options import (
+    ClassMix,
+    ConfigFile,
+    Json,
+    LinkName,
+    Plot,
+    class_mix,
+    grouped,
+    positive,
+)
 from headend.cli.output import print_json, print_table, stages
 from headend.cli.traffic_options import TrafficOptions
 from headend.errors import InputError
@@ -45,6 +54,7 @@ def plan(
         float,
         typer.Option(parser=_share, metavar="SHARE", help="Size the link to refuse this share."),
     ] = 0.01,
+    mix: ClassMix = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -60,6 +70,7 @@ def plan(
             budgets=asked,
             target=target,
             blocking=blocking,
+            mix=class_mix(mix),
             plot=plot,
             progress=report,
         )
@@ -70,14 +81,16 @@ def plan(
         print(
             "Rivals were tuned on the first half of the log, and all were scored on the second.\n"
         )
-    _print_budgets(result)
+    if not result.per_user:
+        _print_budgets(result)
+    _print_sharing(result)
     _print_advice(result)
 
 
 def _print_budgets(plan: "Plan") -> None:
     rows = [
         (
-            f"{'* ' * (point.budget == plan.terms.updates_per_hour)}{point.budget:,.10g}",
+            _marked(plan, point.budget),
             f"{point.updates_per_hour:,.2f}",
             format_rate(point.bandwidth_bps),
             *(f"{each.efficiency:.4f}" for each in (point, *point.rivals.values())),
@@ -89,15 +102,46 @@ def _print_budgets(plan: "Plan") -> None:
         "\nBudgets are updates an hour; * marks the link's own. The last four are efficiencies.\n"
         f"No updates (PVP) give {format_rate(plan.pvp.bandwidth_bps)}. An update at every event "
         f"(SVC) gives {format_rate(plan.svc.bandwidth_bps)}, for "
-        f"{plan.svc.updates_per_hour:,.1f} an hour."
+        f"{plan.svc.updates_per_hour:,.1f} an hour.\n"
     )
 
 
+def _print_sharing(plan: "Plan") -> None:
+    rows = [
+        (
+            _marked(plan, point.budget),
+            *(
+                text
+                for score in (point.equal, point.per_user)
+                for text in (f"{score.fair_efficiency:.4f}", f"{score.retunes_per_stay:,.2f}")
+            ),
+        )
+        for point in plan.sharing
+    ]
+    print_table(("budget", "equal", "retunes a stay", "per-user", "retunes a stay"), rows)
+    print(
+        "\nThese are the fair efficiencies of the two kinds of sharing. At the link's own budget,"
+    )
+    if plan.suits == "equal":
+        print("equal sharing suits: per-user sharing would gain less than half a point.\n")
+    else:
+        print(
+            "per-user sharing suits, if users are told their rates one at a time. Where one "
+            "broadcast\nretunes everyone, equal sharing takes only one message an update.\n"
+        )
+
+
+def _marked(plan: "Plan", budget: float) -> str:
+    return f"{'* ' * (budget == plan.terms.updates_per_hour)}{budget:,.10g}"
+
+
 def _print_advice(plan: "Plan") -> None:
+    measure = "a fair efficiency" if plan.per_user else "an efficiency"
     if plan.least_budget is not None:
-        print(f"An efficiency of {plan.target:g} takes {plan.least_budget:,.10g} updates an hour.")
+        least = f"{plan.least_budget:,.10g} updates an hour"
+        print(f"{measure.capitalize()} of {plan.target:g} takes {least}.")
     elif plan.target:
-        print(f"No budget that was tried reaches an efficiency of {plan.target:g}.")
+        print(f"No budget that was tried reaches {measure} of {plan.target:g}.")
     sizing = plan.sizing
     print(
         f"At the peak of {sizing.peak_load:,.4g} erlangs, {plan.terms.k_max:,} channels refuse "

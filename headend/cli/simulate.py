@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from headend.cli.options import ConfigFile, Json, LinkName, Plot, grouped
+from headend.cli.options import ClassMix, ConfigFile, Json, LinkName, Plot, class_mix, grouped
 from headend.cli.output import print_json, print_table, stages
 from headend.cli.traffic_options import TrafficOptions
 from headend.errors import InputError
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 _FIGURES = {
     "efficiency": ("efficiency", "{:.4f}".format),
+    "fair_efficiency": ("fair efficiency", "{:.4f}".format),
+    "under_half_share": ("time under half of the fair share", "{:.3%}".format),
+    "retunes_per_stay": ("retunes a stay", "{:,.2f}".format),
+    "retunes_per_user_hour": ("retunes a user-hour", "{:,.2f}".format),
     "bandwidth_bps": ("bandwidth (AB)", format_rate),
     "updates_per_hour": ("updates an hour (AUR)", "{:,.2f}".format),
     "peak_updates_per_hour": ("in the busiest hour (MaxUR)", "{:,}".format),
@@ -27,6 +31,17 @@ _FIGURES = {
     "overbooked_share": ("time overbooked", "{:.3%}".format),
     "overfull_share": ("time overfull", "{:.3%}".format),
     "hours": ("hours", "{:,.1f}".format),
+}
+_RIVAL_COLUMNS = {
+    "efficiency": "efficiency",
+    "fair_efficiency": "fair efficiency",
+    "under_half_share": "under half",
+    "retunes_per_stay": "retunes a stay",
+    "bandwidth_bps": "AB",
+    "updates_per_hour": "AUR",
+    "peak_updates_per_hour": "MaxUR",
+    "updates_variance": "VUR",
+    "switches_per_hour": "APSR",
 }
 
 
@@ -55,17 +70,23 @@ def simulate(
     span: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Score this long after --blind-at.")
     ] = None,
+    mix: ClassMix = None,
     rival: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
             help="Score these too: svc, pvp, argiriou, root, headroom, auto-bandwidth, "
-            "fixed-margin, 15-minute, cisco, bound, or all.",
+            "fixed-margin, 15-minute, cisco, bound, or all. On a per-user link: equal, fixed, "
+            "hold, or all.",
         ),
     ] = None,
     decisions: Annotated[
         Path | None,
-        typer.Option(metavar="OUT.csv", help="Write time,users,channels for each update."),
+        typer.Option(
+            metavar="OUT.csv",
+            help="Write time,users,channels for each update, or on a per-user link "
+            "time,user,rate_bps for each rate.",
+        ),
     ] = None,
     plot: Plot = None,
     json: Json = False,
@@ -84,6 +105,7 @@ def simulate(
             capacity=_fades(fades, options.seed) if fades else capacity,
             blind_at=blind_at,
             span=span,
+            mix=class_mix(mix),
             rivals=rival or (),
             decisions=decisions,
             plot=plot,
@@ -111,16 +133,18 @@ def _fades(text: str, seed: int) -> "Fades":
 def _print_figures(figures: dict[str, Any]) -> None:
     rows = []
     for key, (label, show) in _FIGURES.items():
-        interval = " to ".join(map(show, figures["intervals"].get(key, ())))
-        rows.append((label, _shown(figures, key), interval and f"95%: {interval}"))
+        if key in figures:
+            interval = " to ".join(map(show, figures.get("intervals", {}).get(key, ())))
+            rows.append((label, _shown(figures, key), interval and f"95%: {interval}"))
     print_table(None, rows)
 
 
 def _print_rivals(scores: dict[str, dict[str, Any]]) -> None:
-    keys = list(_FIGURES)[:6]
+    others = [figures for name, figures in scores.items() if name != "headend"]
+    keys = [key for key in _RIVAL_COLUMNS if any(key in figures for figures in others)]
     rows = ((name, *(_shown(figures, key) for key in keys)) for name, figures in scores.items())
     print()
-    print_table(("", "efficiency", "AB", "AUR", "MaxUR", "VUR", "APSR"), rows)
+    print_table(("", *map(_RIVAL_COLUMNS.__getitem__, keys)), rows)
 
 
 def _shown(figures: dict[str, Any], key: str) -> str:

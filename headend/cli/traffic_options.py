@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from headend.api.traffic import Load, Log
 
 _LOG_OPTIONS = (
-    *("start_column", "end_column", "duration_column"),
+    *("start_column", "end_column", "duration_column", "class_column"),
     *("date_format", "time_unit", "duration_unit", "time_zone"),
 )
 _LOAD_OPTIONS = "holding", "peaks_per_day", "stepped", "bursts", "burst_length", "stays", "hours"
@@ -38,6 +38,7 @@ class TrafficSource(Group):
     start_column: Annotated[str | None, _column("starts")] = None
     end_column: Annotated[str | None, _column("ends")] = None
     duration_column: Annotated[str | None, _column("durations")] = None
+    class_column: Annotated[str | None, _column("users' classes")] = None
     date_format: Annotated[
         str | None,
         typer.Option(metavar="FORMAT", help="day-first, month-first, or like '%d/%m/%Y %H:%M'."),

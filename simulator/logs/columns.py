@@ -45,6 +45,7 @@ class Layout:
     time_unit: TimeUnit | None = None
     duration_unit: TimeUnit | None = None
     time_zone: str | None = None
+    class_column: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("time_unit", self.time_unit, get_args(TimeUnit))
@@ -94,6 +95,11 @@ def find_columns(path: Path, layout: Layout) -> tuple[Sheet, Columns]:
     others = (name for c, name in enumerate(sheet.header) if c not in (*start, *end, *duration))
     names_users = asterisk or any(_IDENTITY.search(plain(name)) for name in others)
     return sheet, Columns(start, end, duration, names_users)
+
+
+def find_class(sheet: Sheet, layout: Layout) -> int | None:
+    """The column of each user's class: the one that was named, or else one named `class`."""
+    return _named(sheet, layout.class_column)[0] if layout.class_column else sheet.find("class")
 
 
 def unit_in_name(sheet: Sheet, column: int) -> str | None:

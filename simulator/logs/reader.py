@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from headend.errors import InputError
 from headend.simulator.delimited import Cells
-from headend.simulator.logs.columns import Columns, Layout, find_columns
+from headend.simulator.logs.columns import Columns, Layout, find_class, find_columns
 from headend.simulator.logs.times import LATEST, holds_numbers, read_durations, read_moments
-from headend.simulator.traffic import DAY, Floats, Trace
+from headend.simulator.traffic import DAY, Classes, Floats, Trace
 from headend.units import format_duration
 
 Rows = NDArray[np.bool_]
@@ -80,22 +80,35 @@ def read_trace(path: Path, layout: Layout | None = None) -> tuple[Trace, Reading
         durations, unit = read_durations(cells, columns.duration[0], layout, moments)
         end, disagreeing = _reconcile(cells, columns, start, end, durations, unit)
     assert end is not None
-    faults = _faults(cells, columns, start, end)
+    faults, rows = _faults(cells, columns, start, end), None
     if faults:
         kept = ~np.logical_or.reduce(list(faults.values()))
-        start, end = start[kept], end[kept]
-    set_aside = {reason: _found(cells, rows) for reason, rows in faults.items()}
+        start, end, rows = start[kept], end[kept], np.flatnonzero(kept)
+    set_aside = {reason: _found(cells, found) for reason, found in faults.items()}
     if not len(start):
         reasons = " ".join(_sentence("Set aside", *item) for item in set_aside.items())
         raise InputError(f"{path} has no stay to use. {reasons} Check which columns were taken.")
     if (start[1:] < start[:-1]).any():
         order = _order(start)
         start, end = start.take(order), end.take(order)
+        rows = order if rows is None else rows.take(order)
+    classes = None
+    if (column := find_class(sheet, layout)) is not None:
+        classes, roles["class"] = _classes(cells, column, rows), (column,)
     # Compiled code takes an array that can't be written for another type, and compiles again.
-    trace = Trace(*(np.require(times, float, ["C", "W"]) for times in (start, end)))
+    start, end = (np.require(times, float, ["C", "W"]) for times in (start, end))
+    trace = Trace(start, end, rows=rows, classes=classes)
     names = {role: "+".join(map(sheet.name, part)) for role, part in roles.items() if part}
     facts = len(start), trace.seconds, trace.holding, moments.origin
     return trace, Reading(str(path), names, *facts, set_aside, disagreeing)
+
+
+def _classes(cells: Cells, column: int, rows: NDArray[np.int64] | None) -> Classes:
+    named = cells.sheet.read([column]).frame
+    joined = cells.frame.select("line").join(named, "line", "left", maintain_order="left")
+    texts = joined[str(column)].fill_null("")
+    codes = texts.rank("dense").to_numpy().astype(np.int64) - 1
+    return Classes(texts.unique().sort().to_list(), codes if rows is None else codes[rows])
 
 
 def _reconcile(

@@ -4,15 +4,20 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 from msgspec import structs
 
 from headend.errors import InputError
 from headend.parallel import in_parallel
+from headend.policies.per_user.terms import Rates
 from headend.policies.terms import Terms
 from headend.progress import Progress, part, silent
 from headend.simulator.fitting.fit import halves
+from headend.simulator.per_user.chunks import Mix
+from headend.simulator.per_user.score import LinkTraffic
+from headend.simulator.planning.sharing import SharingPoint, SharingTrials
 from headend.simulator.planning.sizing import Sizing, size
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
@@ -66,6 +71,12 @@ class Plan:
     sizing: Sizing
     hours: float
     """Of the traffic that was scored."""
+    sharing: list[SharingPoint]
+    """Both kinds of sharing, at each budget and at the link's own."""
+    suits: str
+    """`equal` or `per-user`: the better at the link's own budget, if users are told one by one."""
+    per_user: bool
+    """Whether the link is configured so."""
 
 
 class _Trials:
@@ -92,17 +103,19 @@ class _Trials:
         tuned = {name: TUNERS[name](sample) for name in _RIVALS}
         return {name: Point.of(score(each, terms, self.unseen)) for name, each in tuned.items()}
 
-    def least_budget(self, target: float, most: float, progress: Progress) -> float | None:
+    def least_budget(
+        self, reached: Callable[[float], float], target: float, most: float, progress: Progress
+    ) -> float | None:
         """Search the round numbers between the budgets already tried. More is taken as better."""
-        enough = [budget for budget, got in self.scores.items() if got.efficiency >= target]
+        enough = [budget for budget in self.scores if reached(budget) >= target]
         high = min(enough, default=most)
         low = max((budget for budget in self.scores if budget < high), default=self.least)
         between = [budget for budget in _ROUND_BUDGETS if low < budget < high] + [high]
-        before = len(self.scores)
+        tried = count()
 
         def reaches(budget: float) -> bool:
-            progress((len(self.scores) - before) / (len(between).bit_length() + 1))
-            return self.product(budget).efficiency >= target
+            progress(next(tried) / (len(between).bit_length() + 1))
+            return reached(budget) >= target
 
         return between[bisect_left(between, True, key=reaches)] if reaches(high) else None
 
@@ -117,9 +130,16 @@ def plan(
     target: float | None = None,
     blocking: float = 0.01,
     progress: Progress = silent,
+    rates: Rates | None = None,
+    mix: Mix | None = None,
+    per_user: bool = False,
 ) -> Plan:
-    """With no `budgets`, sweep up to the rate of an update at every event, and the link's own."""
+    """With no `budgets`, sweep up to the rate of an update at every event, and the link's own.
+
+    On a `per_user` link, `target` is the fair efficiency of per-user sharing.
+    """
     trials = _Trials(terms, traffic)
+    kinds = SharingTrials(LinkTraffic(terms, rates or Rates.of(terms), trials.unseen, mix))
     every = score(rivals.Ladder(range(terms.k_min, terms.k_max + 1)), terms, trials.unseen)
     svc, pvp = Point.of(every), Point.of(score(rivals.Ladder([terms.k_max]), terms, trials.unseen))
     sweep = _sweep(max(svc.updates_per_hour, HOUR / traffic.holding))
@@ -129,7 +149,7 @@ def plan(
             f"A budget of {budgets[0]:g} is under one update in {_MOST_STAYS:,} mean stays. "
             f"Give `budgets=` above {trials.least:.2g} an hour."
         )
-    sweeping, points = part(progress, 0, 0.6 if target else 1), []
+    sweeping, points = part(progress, 0, 0.5), []
     jobs: list[Callable[[Progress], Any]] = [partial(bounds, terms, budgets, trials.unseen)]
     jobs += [partial(trials.compare, budget) for budget in budgets]
     limits, *others = in_parallel(lambda job, report: job(report), jobs, sweeping)
@@ -139,14 +159,27 @@ def plan(
         points.append(
             BudgetPoint(**vars(Point.of(trials.product(budget))), budget=budget, rivals=tuned)
         )
+    compared = sorted({*budgets, terms.updates_per_hour})
+    sharing = in_parallel(kinds.compare, compared, part(progress, 0.5, 0.8 if target else 1))
+
+    def reached(budget: float) -> float:
+        return (
+            kinds.per_user(budget).fair_efficiency
+            if per_user
+            else trials.product(budget).efficiency
+        )
+
     least = None
-    if target and target <= pvp.efficiency:
+    if target and target <= (kinds.fixed().fair_efficiency if per_user else pvp.efficiency):
         least = 0.0
     elif target:
         most = float(f"{max(10 * every.peak_updates_per_hour, budgets[-1]):.1g}")
-        least = trials.least_budget(target, most, part(progress, 0.6, 1))
+        least = trials.least_budget(reached, target, most, part(progress, 0.8, 1))
     sizing = size(terms, traffic, blocking)
-    return Plan(terms, points, svc, pvp, target, least, sizing, every.hours)
+    suits = sharing[compared.index(terms.updates_per_hour)].suits
+    return Plan(
+        terms, points, svc, pvp, target, least, sizing, every.hours, sharing, suits, per_user
+    )
 
 
 def _sweep(every_event: float) -> list[float]:

@@ -1,4 +1,4 @@
-"""Bandwidth against the budget, for the product and its rivals."""
+"""Bandwidth against the budget, beside the rivals, and both kinds of sharing against retunes."""
 
 from functools import partial
 from pathlib import Path
@@ -16,8 +16,23 @@ _STYLES = {"root": "C4d-", "headroom": "C1s-", "auto-bandwidth": "C2^-", "bound"
 
 
 def draw_plan(plan: Plan, path: Path) -> None:
-    with chart(path, 8, 5) as figure:
-        plot_plan(plan, figure.subplots())
+    with chart(path, 8 if plan.per_user else 12, 5) as figure:
+        if plan.per_user:
+            right = figure.subplots()
+        else:
+            left, right = figure.subplots(1, 2, width_ratios=(3, 2))
+            plot_plan(plan, left)
+        _plot_sharing(plan, right)
+
+
+def _plot_sharing(plan: Plan, axes: "Axes") -> None:
+    for kind, style in (("per_user", "C3o-"), ("equal", "C0o-")):
+        scores = [getattr(point, kind) for point in plan.sharing]
+        retunes = [score.retunes_per_stay for score in scores]
+        fairness = [score.fair_efficiency for score in scores]
+        axes.plot(retunes, fairness, style, label=f"sharing: {kind.replace('_', '-')}")
+    axes.set(xlabel="retunes a stay", ylabel="fair efficiency")
+    axes.legend(loc="lower right")
 
 
 def plot_plan(plan: Plan, axes: "Axes") -> None:

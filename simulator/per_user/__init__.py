@@ -1,0 +1,1 @@
+"""Simulates per-user links, and trains their table."""

@@ -1,0 +1,84 @@
+"""Traffic as a per-user link needs it: each stay with its class, and the capacity in bps."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headend.errors import InputError
+from headend.policies.per_user.terms import Rates
+from headend.simulator.capacity import Steps
+from headend.simulator.traffic import Floats, Generated, Trace, Traffic
+
+Mix = Mapping[str, float]
+"""How common each class is, in any unit."""
+
+NO_CLASS = "none"
+"""In a mix, the users with no class."""
+
+
+class Chunk(NamedTuple):
+    """All that happens up to `until`, but for the departures of earlier chunks' users."""
+
+    start: Floats
+    end: Floats
+    group: NDArray[np.int32]
+    capacity_at: Floats
+    capacity: Floats
+    until: float
+
+
+def check_mix(mix: Mix | None, rates: Rates) -> None:
+    if mix is None:
+        return
+    if not rates.classes:
+        raise InputError("The link has no classes. Add some to it, or leave out `mix=`.")
+    for name in mix:
+        if name not in (*rates.classes, NO_CLASS):
+            known = ", ".join((*rates.classes, NO_CLASS))
+            raise InputError(f"The link has no class {name!r}. Give `mix=` some of: {known}.")
+    if not all(0 <= part < math.inf for part in mix.values()) or not sum(mix.values()):
+        raise InputError("Give `mix=` parts of zero or more, and at least one above zero.")
+
+
+def chunks(traffic: Traffic, capacity: float, rates: Rates, mix: Mix | None) -> Iterator[Chunk]:
+    """Chunks up to the last arrival, and then one with no arrivals, up to the last departure.
+
+    Classes are drawn from `mix`, or else are the log's, in any letter case.
+    """
+    numbers, done, last = rates.class_numbers(), 0, -math.inf
+    random = np.random.default_rng([traffic.seed if isinstance(traffic, Generated) else 0, 1])
+    steps = _Capacity(traffic, capacity)
+    for start, end in traffic.stays():
+        group = np.zeros(len(start), np.int32)
+        if mix:
+            parts = np.array(list(mix.values()), float)
+            groups = [numbers.get(name, 0) for name in mix]
+            group[:] = random.choice(groups, len(start), p=parts / parts.sum())
+        elif isinstance(traffic, Trace) and traffic.classes:
+            names, codes = traffic.classes
+            folded = {name.casefold(): number for name, number in numbers.items()}
+            groups = [numbers.get(name, folded.get(name.casefold(), 0)) for name in names]
+            group[:] = np.take(groups, codes[done : done + len(start)])
+        done, last = done + len(start), max(last, float(end.max()))
+        yield Chunk(start, end, group, *steps.up_to(start[-1]), float(start[-1]))
+    if done:
+        yield Chunk(np.empty(0), np.empty(0), np.empty(0, np.int32), *steps.up_to(last), last)
+
+
+class _Capacity:
+    def __init__(self, traffic: Traffic, configured: float) -> None:
+        self.coming = traffic.capacity.steps(traffic.begin) if traffic.capacity else iter(())
+        self.configured, self.steps = configured, Steps(np.empty(0), np.empty(0))
+
+    def up_to(self, until: float) -> tuple[Floats, Floats]:
+        """The times and rates of the changes since the last call."""
+        steps = self.steps
+        while not (steps.time[-1:] > until).any() and (more := next(self.coming, None)):
+            steps = Steps(*map(np.concatenate, zip(steps, more, strict=True)))
+        count = steps.time.searchsorted(until, "right")
+        self.steps = Steps(steps.time[count:], steps.share[count:])
+        # Rounding gives back the rate that a share was made from.
+        return steps.time[:count], (steps.share[:count] * self.configured).round(4)
