@@ -1,6 +1,6 @@
 """The daemon's speed, memory and latency on Mosquitto at QoS 1, beside its baselines.
 
-python -m benchmarks.daemon [throughput] [scale] [latency]
+python -m benchmarks.daemon [throughput] [scale] [latency] [per-user]
 """
 
 import json
@@ -20,6 +20,7 @@ import psutil
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
+import headend
 from tests.rig import Daemon, Mosquitto, Process, Wire, example_link, until
 
 LOAD = 84
@@ -99,6 +100,18 @@ def running(role, time_scale=1, share=0, **link):
                 yield broker, baseline
 
 
+def peak_megabytes(daemon):
+    status = Path(f"/proc/{daemon.popen.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def published(daemon):
+    """On per-user links, each event here is a first rate or a clear."""
+    if daemon.settings["links"]["*"].get("sharing"):
+        return daemon.metric("retunes_total") + daemon.metric("events_total")
+    return daemon.metric("updates_total")
+
+
 def headend_rate(links, messages, size, expected, **link):
     """The budget is sped up about as much as the traffic is, so that updates take their share.
 
@@ -108,16 +121,16 @@ def headend_rate(links, messages, size, expected, **link):
     first, stream = first + stream[:messages], stream[messages:]
     with running("headend", expected / links / EVENTS_A_LINK, **link) as (broker, daemon):
         feed(broker, daemon, first)
-        updates = daemon.metric("updates_total")
+        before = published(daemon)
         wall, cpu = feed(broker, daemon, stream)
-        share = (daemon.metric("updates_total") - updates) / messages
+        share = (published(daemon) - before) / messages
         assert daemon.metric("events_total") == links + 2 * messages * size + 2
-        peak = Path(f"/proc/{daemon.popen.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+        peak = peak_megabytes(daemon)
     rate = messages * size / wall
     print(
         f"headend, {links:,} links, {size} a message: {rate:,.0f} events/s, "
-        f"{cpu / messages / size * 1e6:.1f} us of CPU each, {share:.2f} updates a message, "
-        f"{int(peak) / 1024:.0f} MB"
+        f"{cpu / messages / size * 1e6:.1f} us of CPU each, {share:.2f} published for each message, "
+        f"{peak:.0f} MB"
     )
     return rate, share
 
@@ -140,6 +153,48 @@ def scale():
     few, many = (headend_rate(links, 300_000, 1, 40_000)[0] for links in (100, 10_000))
     print(f"  an event costs {few / many:.2f} times as much with 10,000 links")
     headend_rate(10_000, 20_000, 100, 300_000)
+
+
+def per_user():
+    link = {"policy": None, "sharing": "per-user", "updates_per_hour": 20}
+    rate, share = headend_rate(100, 40_000, 1, 10_000, **link)
+    print(f"  {rate / textbook_rate(share, 15_000):.1f} times the textbook, with per-user rates")
+    for links, users in (2_000, 100), (40, 5_000):
+        with running("headend", **link | {"capacity": users * 20e3}) as (broker, daemon):
+            names = ([f"cm-{n}-{user:08}" for user in range(users - 1)] for n in range(links))
+            snapshots = ({"event": "snapshot", "users": each} for each in names)
+            feed(broker, daemon, enumerate(snapshots))
+            peak = peak_megabytes(daemon)
+            daemon.kill()
+            began = time.perf_counter()
+            daemon.start()
+            print(
+                f"{daemon.metric('users'):,.0f} users on {links:,} links: {peak:.0f} MB; ready "
+                f"{time.perf_counter() - began:.1f} s after a kill, in {peak_megabytes(daemon):.0f} MB"
+            )
+    few, many = (engine_cost(users, link) for users in (50, 5_000))
+    print(f"  an event costs the engine {many / few:.2f} times as much with 5,000 users as with 50")
+
+
+def engine_cost(users, link, events=40_000):
+    """CPU seconds for an event, with the retunes that it causes."""
+    entry = example_link("hfc", capacity=users * 20e3, **link)
+    controller, chance = headend.Controller({"links": {"a": entry}}), random.Random(0)
+    present, load, now = [str(-n) for n in range(int(0.8 * users))], 0.8 * users, 0.0
+    controller.step([headend.LinkEvents("a", [headend.Snapshot(present)])], now)
+    began = time.process_time()
+    for number in range(1, events):
+        now += chance.expovariate((load + len(present)) / 180)
+        if chance.random() * (load + len(present)) < load:
+            present.append(str(number))
+            event = headend.Arrival(present[-1])
+        else:
+            present.append(present.pop(chance.randrange(len(present))))
+            event = headend.Departure(present.pop())
+        controller.step([headend.LinkEvents("a", [event])], now)
+    cost, retunes = (time.process_time() - began) / events, controller.links["a"].statistics.retunes
+    print(f"{users:,} users: {cost * 1e6:.1f} us an event, with {retunes / events:.2f} retunes")
+    return cost
 
 
 def round_trips(broker, going, pause=0.003):
@@ -220,5 +275,6 @@ def latency():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["throughput", "scale", "latency"]:
-        {"throughput": throughput, "scale": scale, "latency": latency}[part]()
+    parts = {"throughput": throughput, "scale": scale, "latency": latency, "per-user": per_user}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

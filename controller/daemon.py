@@ -12,7 +12,7 @@ import structlog
 
 from headend.controller.clock import Clock
 from headend.controller.config.profiles import Profiles
-from headend.controller.core.engine import Engine
+from headend.controller.core.engine import Engine, KnownRates
 from headend.controller.core.inputs import (
     BacklogStarts,
     ConfigurationChanged,
@@ -24,7 +24,7 @@ from headend.controller.core.inputs import (
     SavingWorks,
     StateLost,
 )
-from headend.controller.core.outputs import Output, Update
+from headend.controller.core.outputs import Output, RateCleared, Update
 from headend.controller.core.records import new_id
 from headend.controller.logs import Complaints
 from headend.controller.mqtt import client
@@ -32,7 +32,7 @@ from headend.controller.mqtt.payloads import Message, encode, read
 from headend.controller.mqtt.probe import PATIENCE, PERIOD, LossDetector, Probe
 from headend.controller.mqtt.publisher import Publisher
 from headend.controller.mqtt.receiver import ACK_DELAY, DRAINING, Receiver
-from headend.controller.mqtt.survey import BrokerTraits, Retained, identify, survey
+from headend.controller.mqtt.survey import BrokerTraits, Retained, identify, read_rates, survey
 from headend.controller.mqtt.topics import Topics
 from headend.controller.mqtt.translator import Translator
 from headend.controller.store.format import Commit
@@ -98,6 +98,7 @@ class Daemon:
         self._inputs.append(ConfigurationChanged(profiles))
         if self.connection:
             self.connection.receiver.reconfigure(profiles)
+            self.connection.publisher.check_rates = profiles.any_per_user
             self.connection.session.interrupt()
 
     def stop(self, release: bool = False) -> None:
@@ -112,7 +113,7 @@ class Daemon:
 
     async def _serve(self) -> None:
         """One connection's work. Returns once told to stop, or raises `client.Disconnected`."""
-        await self._prepare()
+        known_rates = await self._prepare()
         broker, metadata = self.profiles.config.broker, self.engine.metadata
         session_id, will = (
             _session_id(metadata.store, self._topics),
@@ -121,7 +122,8 @@ class Daemon:
         async with client.connect(broker, session_id, will, persistent=True) as session:
             log.info("connected", broker=broker.url, session_resumed=session.resumed)
             receiver = Receiver(session, self.detector, self.profiles, self._traits)
-            publisher = Publisher(session, self._topics, self.engine, self._traits)
+            publisher = Publisher(session, self._topics, self.engine, self._traits, known_rates)
+            publisher.check_rates, known_rates = self.profiles.any_per_user, {}
             self.clock.run_from(metadata.clock)
             self._stepped_at, self._committed_at = time.monotonic(), 0.0
             self.connection = connection = Connection(
@@ -144,7 +146,7 @@ class Daemon:
         # Saved before subscribing, or a crash now would find a session and trust it.
         self._inputs += [Outage(), BacklogStarts(), *[MessagesLost()] * (not session.resumed)]
         output = self._step_engine(connection, [])
-        await connection.publisher.publish(output.updates, ())
+        await connection.publisher.publish(output)
         _log_updates(output.updates)
         self._inputs += await receiver.subscribe_if_due()
         messages, repeats = await receiver.receive_resent(
@@ -159,7 +161,7 @@ class Daemon:
             self.clock.run_from(self.engine.metadata.clock)
             self._inputs += receiver.resume_after_stall()
         output = self._step_engine(connection, receiver.annotate(publisher.take_echoes(batch)))
-        await publisher.publish(output.updates, output.answers)
+        await publisher.publish(output)
         self._inputs += await receiver.subscribe_if_due()
         await receiver.acknowledge(self._ack_delay)
         now = self._stepped_at = time.monotonic()
@@ -185,10 +187,13 @@ class Daemon:
         if idle > _RETRY_DISK if was_failing else changed or idle > _SAVE_CLOCK:
             self._commit(output)
         if store.failing and not was_failing:
-            output.updates = engine.step([SavingFails()], self.clock.now(), time.time()).updates
+            safe = engine.step([SavingFails()], self.clock.now(), time.time())
+            cleared = [rate for rate in output.rates if isinstance(rate, RateCleared)]
+            output.updates, output.rates = safe.updates, [*cleared, *safe.rates]
             connection.receiver.read_presence_again()
         elif was_failing and not store.failing:
             self._inputs.append(SavingWorks())
+        engine.fill_in_rates(output.answers)
         self._wake_at = output.wake_at
         return output
 
@@ -229,15 +234,16 @@ class Daemon:
             publisher.republish()
         self._reported = trouble
 
-    async def _prepare(self) -> None:
-        """Send a knock. The first time, also compare the state with what the broker retains."""
+    async def _prepare(self) -> KnownRates:
+        """Send a knock, and read the retained rates. The first time, also check the state."""
         config = self.profiles.config
         self._traits = await identify(config)
         async with client.connect(config.broker) as session:
+            rates = await read_rates(session, self._topics)
             if self._loaded is None:
                 await session.publish(self._topics.probe, encode(self.detector.knock()))
                 await session.flush()
-                return
+                return rates
             retained = await survey(session, config, self.detector.knock())
         # The other mode's session would go on queueing the whole feed.
         other = Topics(self._topics.prefix, not self._topics.shadow)
@@ -246,6 +252,7 @@ class Daemon:
                 pass
         self._inputs += self._reconcile(retained, *self._loaded)
         self._loaded = None
+        return rates
 
     def _reconcile(self, retained: Retained, clock: float, seqs: dict[str, int]) -> list[Input]:
         inputs: list[Input] = []

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from headend.controller.core.inputs import Snapshot as Snapshot
     from headend.controller.core.outputs import Answer as Answer
     from headend.controller.core.outputs import Output as Output
+    from headend.controller.core.outputs import RateCleared as RateCleared
+    from headend.controller.core.outputs import RateUpdate as RateUpdate
     from headend.controller.core.outputs import Update as Update
     from headend.controller.service import serve as serve
     from headend.errors import InputError as InputError
@@ -49,7 +51,7 @@ else:
             "Arrival BacklogEnds BacklogStarts CapacityReport Departure Heartbeat "
             "LinkEvents MessagesLost Pin Snapshot"
         ),
-        "controller.core.outputs": "Answer Output Update",
+        "controller.core.outputs": "Answer Output RateCleared RateUpdate Update",
         "controller.service": "serve",
         "errors": "InputError",
         "policies.learning.settings": "LearnerSettings",

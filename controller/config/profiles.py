@@ -8,6 +8,7 @@ from headend.controller.core.profile import Profile
 from headend.controller.mqtt.topics import PresenceTopic, is_level
 from headend.errors import InputError
 from headend.policies import policy_file
+from headend.policies.per_user.terms import PerUserRules
 from headend.policies.policy import Policy
 from headend.policies.rules import Rules
 from headend.policies.terms import Terms
@@ -29,7 +30,9 @@ def make_profile(entry: Entry, policy: Policy | Terms, time_scale: float = 1.0) 
         for seconds in (entry.warmup, entry.expire_after)
     )
     presence = "/".join(entry.presence.levels) if entry.presence else None
-    return Profile(entry.terms, policy, rules, silence, warmup, expire_after, presence)
+    per_user = PerUserRules.of(entry.terms, entry.rates, time_scale) if entry.per_user else None
+    timers, classes = (silence, warmup, expire_after), entry.rates.class_numbers()
+    return Profile(entry.terms, policy, rules, *timers, presence, per_user, classes)
 
 
 class Profiles:
@@ -38,6 +41,7 @@ class Profiles:
     def __init__(self, config: Config, by_entry: dict[str, Profile]) -> None:
         self.config, self.by_entry = config, by_entry
         self.named = [entry.name for entry in config.entries if not entry.is_glob]
+        self.any_per_user = any(entry.per_user for entry in config.entries)
         self.presence: dict[PresenceTopic, list[str]] = {}
         """For each presence topic, the entries that use it."""
         for entry in config.entries:

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 
 from headend.controller import limits
@@ -20,10 +20,20 @@ from headend.controller.core.inputs import (
     StateLost,
 )
 from headend.controller.core.link import Link
-from headend.controller.core.outputs import Answer, Output, Rejection, Update
+from headend.controller.core.outputs import (
+    Answer,
+    Output,
+    RateCleared,
+    RateUpdate,
+    Rejection,
+    Update,
+)
 from headend.controller.core.profile import ProfileSource
 from headend.controller.core.records import LinkState, Record, SavedState, new_id
 from headend.controller.core.roster import Roster
+
+KnownRates = Mapping[str, Mapping[str, tuple[str, int, float]]]
+"""By link and user: an epoch, a `seq` and a rate."""
 
 _REPUBLISH_RELEASED = 600.0
 
@@ -43,13 +53,13 @@ class Engine:
         self._unpublished: dict[str, LinkState] = {}
         self._timers: list[tuple[float, str]] = []
         self._output, self._ts, self._outage_at = Output(), 0.0, -math.inf
-        self._unmatched: list[LinkState] = []
+        self._unmatched: list[tuple[LinkState, Roster]] = []
         for name, (state, roster) in saved.links.items():
             if profile := profiles.get(name):
                 self.links[name] = Link(state, roster, profile, self.metadata.clock)
                 self.users += len(roster.present)
             else:
-                self._unmatched.append(state)
+                self._unmatched.append((state, roster))
 
     def step(self, inputs: Iterable[Input], now: float, ts: float | None = None) -> Output:
         """Apply the inputs in order, then decide once for each link that they touched or is due.
@@ -71,6 +81,7 @@ class Engine:
         if self._unpublished:
             output.updates = [self._update(state) for state in self._unpublished.values()]
             self._unpublished.clear()
+        self.fill_in_rates(output.answers)
         if self._timers and not self._rises_only:
             output.wake_at = self._timers[0][0]
         return output
@@ -82,11 +93,40 @@ class Engine:
         states = chain((link.state for link in self.links.values()), () if most else released)
         return [self._update(state) for state in islice(states, most)]
 
+    def fill_in_rates(self, answers: Iterable[Answer]) -> None:
+        for answer in answers:
+            if answer.admitted and (link := self.links.get(answer.link)):
+                answer.rate_bps = link.sharing.rate_of(answer.arrival.user)
+
+    def rates_to_restore(self, known: KnownRates) -> list[RateUpdate | RateCleared]:
+        """What to publish, in order, when the last rates published may not all have arrived.
+
+        `known` holds what has arrived, for any users. Clears and cuts go first, and the rest in
+        the order in which they last rose, so the rates in force fit at every point on the way.
+        """
+        epoch, rates = self.metadata.epoch, list[RateUpdate | RateCleared]()
+        for name in self.links.keys() | known.keys():
+            link, arrived = self.links.get(name), known.get(name, {})
+            members = link.roster.members() if link and link.state.per_user else {}
+            grants = {user: member.grant for user, member in members.items() if member.grant}
+            gone = (arrived.keys() | (link.roster.cleared if link else ())) - grants.keys()
+            rates += (RateCleared(name, user) for user in gone)
+            due = []
+            for user, grant in grants.items():
+                old_epoch, seq, rate = arrived.get(user, ("", 0, 0.0))
+                if (old_epoch, seq) != (epoch, grant.seq):
+                    due.append((0 if rate > grant.rate else grant.raised_seq, user))
+            if link:
+                rates += (link.rate_update(user, epoch) for _, user in sorted(due))
+        return rates
+
     def whole_records(self) -> Iterator[Record]:
         """A record for each link that makes its earlier ones needless. Each is made when taken."""
         for name in [*self.retired, *self.links]:
             if link := self.links.get(name):
-                yield Record.of(link.state, link.roster.everything(), whole=True)
+                yield Record.of(
+                    link.state, link.roster.everything(), link.roster.cleared or None, whole=True
+                )
             elif name in self.retired:
                 yield Record.of(self.retired[name], {}, retired=True)
 
@@ -143,7 +183,7 @@ class Engine:
     def _start(self, now: float) -> None:
         self._started = True
         while self._unmatched:
-            self._retire(self._unmatched.pop(), now)
+            self._retire(*self._unmatched.pop(), now)
         self._open_named(now)
 
     def _reconfigure(self, profiles: ProfileSource, now: float) -> None:
@@ -155,7 +195,7 @@ class Engine:
                 del self.links[name]
                 self._touched.pop(name, None)
                 self.users -= len(link.roster.present)
-                self._retire(link.state, now)
+                self._retire(link.state, link.roster, now)
         self._open_named(now)
 
     def _recover(self, forget_users: bool, now: float) -> None:
@@ -191,13 +231,20 @@ class Engine:
             link.members.mark_unconfirmed(now)
         else:
             link = Link.new(name, profile, now, self._ts)
-        lost_at, state, link.outage_at = self.metadata.lost_at, link.state, self._outage_at
-        if lost_at is not None and state.tokens_now(now) > (now - lost_at) * state.refill:
-            state.tokens, state.tokens_at = 0.0, lost_at
-        self.links[name], self._unpublished[name] = link, state
+        if self.metadata.lost_at is not None:
+            link.sharing.forfeit_tokens(self.metadata.lost_at, now)
+        self.links[name], self._unpublished[name], link.outage_at = (
+            link,
+            link.state,
+            self._outage_at,
+        )
         return link
 
-    def _retire(self, state: LinkState, now: float) -> None:
+    def _retire(self, state: LinkState, roster: Roster, now: float) -> None:
+        if state.per_user:
+            users = [*roster.members(), *roster.changed, *roster.newly_cleared]
+            self._output.rates += (RateCleared(state.name, user) for user in dict.fromkeys(users))
+            state.per_user, state.tokens, state.tokens_at = None, 0.0, now
         if state.channels != state.k_max:
             state.spend(state.k_max, "released", now, self._ts)
             self._unpublished[state.name] = state
@@ -234,6 +281,8 @@ class Engine:
                 self._unpublished[name] = state
             if record := link.take_record():
                 records.append(record)
+                if roster.newly_granted or roster.newly_cleared:
+                    self._output.rates += link.take_rates(self.metadata.epoch)
             if wake < link.timer:
                 link.timer = wake
                 heapq.heappush(timers, (wake, name))

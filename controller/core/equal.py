@@ -22,7 +22,7 @@ class EqualSharing:
         self, state: LinkState, statistics: Statistics, profile: Profile, now: float
     ) -> None:
         self.state, self.statistics = state, statistics
-        self._estimate = (state.load, state.load_at, *state.rates)
+        self._estimate = (state.load, state.load_at, *state.traffic)
         self.unsaved = True
         """Whether `state` has changed, in more than its estimate, since it was last saved."""
         self.limit = 0
@@ -83,6 +83,29 @@ class EqualSharing:
         self._estimate = estimate.assuming_load(self.profile.rules, self._estimate, load, now)
         self.unsaved = True
 
+    def _save_estimate(self) -> None:
+        state, traffic = self.state, self._estimate
+        state.load, state.load_at, state.traffic = traffic[0], traffic[1], traffic[2:]
+
+    # What users get
+
+    def tokens(self, now: float) -> float:
+        return self.state.tokens_now(now)
+
+    def rate_of(self, user: str) -> float:
+        return self.state.capacity / self.state.channels
+
+    def fairness(self, now: float) -> tuple[float, float]:
+        """The two integrals of fair efficiency. They are kept only on a per-user link."""
+        return 0.0, 0.0
+
+    def measure(self, now: float) -> None:
+        state, users, share = self.state, self.statistics.users, self.state.fade[SHARE]
+        used, usable = users / state.channels, users / state.k_min
+        self.statistics.measure(
+            used if used < share else share, usable if usable < share else share, now
+        )
+
     # The count
 
     def decide(
@@ -93,7 +116,7 @@ class EqualSharing:
         `floor` is a count to hold whoever is present, or 0, and `cause` a reason to give.
         """
         state, traffic = self.state, self._estimate
-        state.load, state.load_at, state.rates = traffic[0], traffic[1], traffic[2:]
+        self._save_estimate()
         tokens = state.tokens_now(now)
         forced = self._resizing and not rises_only and self._resize(users, tokens, now)
         if rises_only or self._resizing:
@@ -129,11 +152,18 @@ class EqualSharing:
         self.state.tokens, self.state.tokens_at = 0.0, now
         self._quiet_until, self.unsaved = now, True
 
+    def forfeit_tokens(self, since: float, now: float) -> None:
+        """Keep only the tokens that have been earned since then."""
+        state = self.state
+        if state.tokens_now(now) > (now - since) * state.refill:
+            state.tokens, state.tokens_at = 0.0, since
+
     def _update(self, channels: int, reason: str, now: float, ts: float) -> None:
         state = self.state
         state.spend(channels, reason, now, ts)
         self._quiet_until, self.unsaved = now, True
         self.statistics.count_update(state, now)
+        self.statistics.retunes += 0 if state.per_user else self.statistics.users
 
     def _reason(self, channels: int, tokens: float) -> str:
         if self._capacity_moved:

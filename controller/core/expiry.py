@@ -43,7 +43,7 @@ class Expiry:
         roster, now, before = self._roster, self._now, len(self._roster.present)
         shortest = self._fixed or MISSED_ROUNDS * self._heartbeats.interval or math.inf
         due = now + shortest
-        for user, member in [*roster.present.items(), *roster.displaced.items()]:
+        for user, member in roster.members().items():
             timeout, since = self._timeout(member), self._silent_since(member)
             if since + timeout > now:
                 due, shortest = min(due, since + timeout), min(shortest, timeout)

@@ -1,9 +1,9 @@
 """What the engine is told. It applies its inputs in the order in which they are given."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from headend.controller import limits
 from headend.controller.core.profile import ProfileSource
@@ -34,13 +34,29 @@ class _UserEvent(_Event):
             self.conn = _text(self.conn)
 
 
-class Arrival(_UserEvent):
+class _DescribedEvent(_UserEvent, kw_only=True):
+    # Feeds may use these names for other things, so a value that doesn't suit is ignored.
+    user_class: Any = field(name="class", default=None)
+    address: Any = None
+    """The user's IP address."""
+    via: Any = None
+    """The access server that reports the user."""
+
+    def __post_init__(self) -> None:
+        _UserEvent.__post_init__(self)
+        if self.user_class is not None or self.address is not None or self.via is not None:
+            self.user_class, self.address, self.via = map(
+                _label, (self.user_class, self.address, self.via)
+            )
+
+
+class Arrival(_DescribedEvent):
     """A user asks to be admitted. With `reply_to`, it gets an `Answer` either way."""
 
     reply_to: OptionalId | None = None
 
     def __post_init__(self) -> None:
-        _UserEvent.__post_init__(self)
+        _DescribedEvent.__post_init__(self)
         if self.reply_to is not None:
             self.reply_to = _text(self.reply_to)
 
@@ -49,7 +65,7 @@ class Departure(_UserEvent):
     """A user has left, or one of its connections has ended."""
 
 
-class Heartbeat(_UserEvent):
+class Heartbeat(_DescribedEvent):
     """A user is still here."""
 
 
@@ -163,3 +179,8 @@ def _text(name: object) -> str:
     if len(text := str(name)) > limits.ID_LENGTH:
         raise ValueError(f"an id is longer than {limits.ID_LENGTH} characters")
     return text
+
+
+def _label(value: object) -> str | None:
+    suits = isinstance(value, str | int) and not isinstance(value, bool)
+    return str(value) if suits and 0 < len(str(value)) <= limits.ID_LENGTH else None

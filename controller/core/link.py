@@ -15,7 +15,8 @@ from headend.controller.core.inputs import (
     Snapshot,
 )
 from headend.controller.core.membership import Membership
-from headend.controller.core.outputs import Answer, Output, Rejection
+from headend.controller.core.outputs import Answer, Output, RateCleared, RateUpdate, Rejection
+from headend.controller.core.per_user import PerUserSharing
 from headend.controller.core.profile import Profile
 from headend.controller.core.records import LinkState, Record
 from headend.controller.core.roster import Roster
@@ -29,17 +30,8 @@ _UNRELIABLE_FOR = 7 * 86400.0
 
 class Link:
     __slots__ = (
-        *(
-            "_capacity_at",
-            "_snapshot_at",
-            "members",
-            "outage_at",
-            "profile",
-            "roster",
-            "sharing",
-            "state",
-        ),
-        *("statistics", "timer"),
+        *("_capacity_at", "_snapshot_at", "members", "outage_at", "profile", "roster"),
+        *("sharing", "state", "statistics", "timer"),
     )
 
     def __init__(self, state: LinkState, roster: Roster, profile: Profile, now: float) -> None:
@@ -47,7 +39,7 @@ class Link:
         self.statistics = Statistics(((now, 0), (now, 0)))
         self.members = Membership(state, roster, self.statistics, profile, now)
         self.members.adopt(profile, now)
-        self.sharing = EqualSharing(state, self.statistics, profile, now)
+        self.sharing = self._make_sharing(now)
         self.timer = math.inf
         """When the engine will next wake it."""
         self.outage_at = self._snapshot_at = self._capacity_at = -math.inf
@@ -65,7 +57,7 @@ class Link:
             tokens_at=now,
             load=first[0],
             load_at=first[1],
-            rates=first[2:],
+            traffic=first[2:],
             ts=ts,
             loss_at=now,
         )
@@ -74,9 +66,18 @@ class Link:
         return link
 
     def adopt(self, profile: Profile, now: float) -> None:
-        self.profile = profile
+        same_kind, self.profile = bool(profile.per_user) == bool(self.profile.per_user), profile
         self.members.adopt(profile, now)
-        self.sharing.adopt(profile, now)
+        if same_kind:
+            self.sharing.adopt(profile, now)
+        else:
+            self.sharing = self._make_sharing(now)
+
+    def withdraw_rates(self, now: float) -> None:
+        """Its users fall back to the count's rate, and that may take their last tokens."""
+        if self.state.per_user:
+            self.roster.clear_all_rates(now)
+            self.state.per_user, self.state.tokens, self.state.tokens_at = None, 0.0, now
 
     def apply(self, batch: LinkEvents, most: int, now: float, live: bool, output: Output) -> int:
         """Returns how many of the events were applied, pins aside.
@@ -108,12 +109,12 @@ class Link:
             elif isinstance(event, Arrival):
                 if event.user not in present:
                     self._count_arrival(now, live)
-                admitted = members.admit(event.user, event.conn, sharing.limit, now)
+                admitted = members.admit(event, sharing.limit, now)
                 if event.reply_to or not admitted:
                     output.answers.append(Answer(name, event, admitted))
             elif isinstance(event, Heartbeat):
                 users = len(present)
-                members.heartbeat(event.user, event.conn, now, live)
+                members.heartbeat(event, now, live)
                 if live and len(present) > users and now >= self.state.warm_at:
                     sharing.count_correction(users, 1, 0, now)
             elif isinstance(event, Snapshot):
@@ -156,19 +157,39 @@ class Link:
             wake = min(wake, state.pin_ends)
             floor, cause = state.pin, "pin" if state.pin > users else None
         due = self.sharing.decide(users, floor, cause, now, ts, rises_only)
-        self.statistics.measure(state, now)
+        self.sharing.measure(now)
         return due if due < wake else wake
 
     def take_record(self) -> Record | None:
         """What has changed since the last one."""
-        state, roster = self.state, self.roster
-        if self.sharing.unsaved or self.members.unsaved:
-            self.sharing.unsaved = self.members.unsaved = False
-            return Record.of(state, roster.take_changes())
-        if roster.changed:
-            changes = roster.take_changes()
-            return Record(state.name, changes, state.load, state.load_at, rates=state.rates)
-        return None
+        roster, with_state = self.roster, self.sharing.unsaved or self.members.unsaved
+        if not (with_state or roster.changed):
+            return None
+        self.sharing.unsaved = self.members.unsaved = False
+        return Record.of(
+            self.state, roster.take_changes(), roster.newly_cleared or None, with_state
+        )
+
+    def take_rates(self, epoch: str) -> list[RateUpdate | RateCleared]:
+        """Clears and cuts come before the first rates and raises that they make room for."""
+        roster, name = self.roster, self.state.name
+        rates: list[RateUpdate | RateCleared] = [RateCleared(name, u) for u in roster.newly_cleared]
+        rates += (self.rate_update(user, epoch) for user in roster.newly_granted)
+        roster.newly_cleared, roster.newly_granted = {}, []
+        return rates
+
+    def rate_update(self, user: str, epoch: str) -> RateUpdate:
+        member = self.roster.find(user)
+        grant = member and member.grant
+        assert grant
+        name, reason = self.state.name, grant.reason
+        return RateUpdate(name, user, epoch, grant.seq, grant.rate, reason, grant.ts, *grant.labels)
+
+    def _make_sharing(self, now: float) -> EqualSharing:
+        if self.profile.per_user:
+            return PerUserSharing(self.state, self.roster, self.statistics, self.profile, now)
+        self.withdraw_rates(now)
+        return EqualSharing(self.state, self.statistics, self.profile, now)
 
     def _exceeds(self, event: Event, most: int) -> bool:
         if isinstance(event, Snapshot):

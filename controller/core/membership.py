@@ -4,6 +4,7 @@ import math
 
 from headend.controller.core.expiry import Expiry
 from headend.controller.core.heartbeats import Heartbeats
+from headend.controller.core.inputs import Arrival, Heartbeat
 from headend.controller.core.profile import Profile
 from headend.controller.core.records import LinkState
 from headend.controller.core.roster import Absence, Member, Roster
@@ -36,8 +37,8 @@ class Membership:
 
     def adopt(self, profile: Profile, now: float) -> None:
         if not profile.presence or profile.presence != self.profile.presence:
-            for user, member in self.roster.everything().items():
-                if isinstance(member, Member) and member.presence:  # no `offline` will come now
+            for user, member in self.roster.members().items():
+                if member.presence:  # no `offline` will come now
                     member.presence, member.heard, self.roster.changed[user] = False, now, member
         if (warmup := self.state.warmup) and profile.warmup is not None:
             self.state.warmup, self.state.warm_at = None, warmup.since + profile.warmup
@@ -46,9 +47,9 @@ class Membership:
 
     # Events
 
-    def admit(self, user: str, conn: str | None, limit: int, now: float) -> bool:
+    def admit(self, arrival: Arrival, limit: int, now: float) -> bool:
         """`limit` is how many users fit."""
-        roster = self.roster
+        roster, user, conn = self.roster, arrival.user, arrival.conn
         full = len(roster.present) >= limit and user not in roster.present
         if full and not self._make_room(limit, now):
             roster.remove(user, now)
@@ -57,6 +58,8 @@ class Membership:
         member = roster.confirm(user, now, self.state.losses)
         if conn:
             member.connect(conn)
+        if arrival.user_class or arrival.address or arrival.via:
+            _describe(member, arrival)
         return True
 
     def depart(self, user: str, conn: str | None, now: float) -> None:
@@ -79,7 +82,8 @@ class Membership:
             self.unsaved = True
         roster.remove(user, Absence(now, member.closed_connections() or (conn,)) if conn else now)
 
-    def heartbeat(self, user: str, conn: str | None, now: float, live: bool) -> None:
+    def heartbeat(self, heartbeat: Heartbeat, now: float, live: bool) -> None:
+        user, conn = heartbeat.user, heartbeat.conn
         roster, state, heartbeats = self.roster, self.state, self.heartbeats
         if not roster.find(user):
             if roster.just_left(user, conn, now):
@@ -88,6 +92,7 @@ class Membership:
         member = roster.confirm(user, now, state.losses)
         if conn and conn != member.conn:
             member.confirm_connection(conn)
+        _describe(member, heartbeat)
         heartbeats.hear(member, now, live)
         if not 0.8 * heartbeats.interval <= state.heartbeat_interval <= 1.25 * heartbeats.interval:
             state.heartbeat_interval, self.unsaved = heartbeats.interval, True
@@ -222,3 +227,9 @@ class Membership:
 
     def _expiry(self, now: float) -> Expiry:
         return Expiry(self.state, self.roster, self.heartbeats, self.profile.expire_after, now)
+
+
+def _describe(member: Member, event: Arrival | Heartbeat) -> None:
+    """What an event leaves out stays as it was."""
+    member.user_class = event.user_class or member.user_class
+    member.address, member.via = event.address or member.address, event.via or member.via

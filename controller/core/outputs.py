@@ -27,12 +27,38 @@ class Update(Struct, gc=False):
     """What the link carries now."""
 
 
+class RateUpdate(Struct, gc=False):
+    """One user's rate on a per-user link. `seq` rises across all of the link's users."""
+
+    link: str
+    user: str
+    epoch: str
+    seq: int
+    rate_bps: float
+    reason: str
+    ts: float
+    min_rate_bps: float
+    max_rate_bps: float
+    conn: str | None = None
+    address: str | None = None
+    via: str | None = None
+
+
+class RateCleared(Struct, frozen=True, gc=False):
+    """A user has no rate of its own any more."""
+
+    link: str
+    user: str
+
+
 class Answer(Struct, gc=False):
     """There is one for each refusal, and for each arrival that has a `reply_to`."""
 
     link: str
     arrival: Arrival
     admitted: bool
+    rate_bps: float | None = None
+    """Of one who is admitted, after this step's updates."""
 
 
 class Rejection(Struct, gc=False):
@@ -44,10 +70,11 @@ class Rejection(Struct, gc=False):
 
 
 class Output(Struct, gc=False):
-    """Save the records, then publish the updates, and then send the answers."""
+    """Save the records, then publish the updates, the rates in order, and the answers."""
 
     records: list[Record] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)
+    rates: list[RateUpdate | RateCleared] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     wake_at: float = math.inf

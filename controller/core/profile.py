@@ -1,9 +1,10 @@
 """The settings that a link runs by."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from headend.policies.per_user.terms import PerUserRules
 from headend.policies.policy import Policy
 from headend.policies.rules import Rules
 from headend.policies.terms import Terms
@@ -24,6 +25,8 @@ class Profile:
     expire_after: float | None = None
     presence: str | None = None
     """Names the source of presence reports, if there is one."""
+    per_user: PerUserRules | None = None
+    class_numbers: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def expected_stay(self) -> float | None:

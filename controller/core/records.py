@@ -13,10 +13,11 @@ from headend.controller.core.roster import Roster, RosterChanges
 from headend.controller.core.warmup import Warmup
 from headend.policies.bucket import refilled
 from headend.policies.capacity import FULL, Capacity
+from headend.policies.per_user.link import SavedLink
 
-Rates = tuple[float, float, float, float]
+Traffic = tuple[float, float, float, float]
 """With `load` and `load_at`, the estimate that the built-in tables use."""
-_NO_RATES = 0.0, 0.0, 0.0, 0.0
+_NO_TRAFFIC = 0.0, 0.0, 0.0, 0.0
 
 
 def new_id() -> str:
@@ -68,9 +69,12 @@ class LinkState(Struct, array_like=True, omit_defaults=True, gc=False):
     """0 until the feed has shown one."""
     unreliable_at: float | None = None
     """When an event last came from a sender whose events are lost during an outage."""
-    rates: Rates = _NO_RATES
+    traffic: Traffic = _NO_TRAFFIC
     reported_bps: float | None = None
     fade: Capacity = FULL
+    rate_seq: int = 0
+    """The `seq` of the latest rate of any user."""
+    per_user: SavedLink | None = None
 
     def tokens_now(self, now: float) -> float:
         return refilled(self.tokens, now - self.tokens_at, self.refill, self.bucket)
@@ -95,14 +99,33 @@ class Record(Struct, array_like=True, omit_defaults=True, gc=False):
     whole: bool = False
     """Whether `users` is the full roster, not just its changes."""
     retired: bool = False
-    rates: Rates = _NO_RATES
+    traffic: Traffic = _NO_TRAFFIC
+    rate_seq: int = 0
+    per_user: SavedLink | None = None
+    cleared: dict[str, float] | None = None
+    """Users whose rates were withdrawn, and when."""
 
     @staticmethod
     def of(
-        state: LinkState, users: RosterChanges, whole: bool = False, retired: bool = False
+        state: LinkState,
+        users: RosterChanges,
+        cleared: dict[str, float] | None = None,
+        with_state: bool = True,
+        whole: bool = False,
+        retired: bool = False,
     ) -> "Record":
         return Record(
-            state.name, users, state.load, state.load_at, state, whole, retired, state.rates
+            state.name,
+            users,
+            state.load,
+            state.load_at,
+            state if with_state else None,
+            whole,
+            retired,
+            state.traffic,
+            state.rate_seq,
+            state.per_user,
+            cleared,
         )
 
 
@@ -124,11 +147,13 @@ class SavedState:
             state = record.state or known
             if state is None:
                 continue  # its earlier records were deleted, because a whole one follows
-            state.load, state.load_at, state.rates = record.load, record.load_at, record.rates
+            state.load, state.load_at, state.traffic = record.load, record.load_at, record.traffic
+            state.rate_seq, state.per_user = record.rate_seq, record.per_user
             self.retired.pop(name, None)
             if record.retired:
                 self.retired[name] = state
                 continue
             roster = Roster() if record.whole else roster
             roster.apply(record.users)
+            roster.cleared.update(record.cleared or ())
             self.links[name] = state, roster

@@ -10,6 +10,26 @@ LATE = 300.0
 
 _OPEN, _SUPERSEDED, _CLOSED = range(3)
 _REMEMBERED_CONNECTIONS = 8
+_CLEARS_KEPT = 60.0
+"""For this many seconds, a withdrawn rate may not have reached the broker's disk."""
+
+
+Labels = tuple[float, float, str | None, str | None, str | None]
+"""A user's least and greatest rate, and its `conn`, `address` and `via`."""
+
+
+class Grant(Struct, array_like=True, gc=False):
+    """A user's own rate and bucket, and the rest of what it was last told."""
+
+    rate: float
+    tokens: float
+    tokens_at: float
+    seq: int = 0
+    raised_seq: int = 0
+    """That of its first rate, or of its latest raise."""
+    reason: str = ""
+    ts: float = 0.0
+    labels: Labels = (0.0, 0.0, None, None, None)
 
 
 class Member(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -28,6 +48,10 @@ class Member(Struct, array_like=True, omit_defaults=True, gc=False):
     presence: bool = False
     displaced: bool = False
     older_conns: dict[str, int] | None = None
+    user_class: str | None = None
+    address: str | None = None
+    via: str | None = None
+    grant: Grant | None = None
 
     def connect(self, conn: str) -> None:
         """A new connection supersedes the last, until a heartbeat shows that one to be open too."""
@@ -82,7 +106,15 @@ RosterChanges = dict[str, Member | Absence | float | None]
 class Roster:
     """A set of users, never a counter, so that a repeated event changes nothing."""
 
-    __slots__ = ("absent", "changed", "displaced", "present")
+    __slots__ = (
+        "absent",
+        "changed",
+        "cleared",
+        "displaced",
+        "newly_cleared",
+        "newly_granted",
+        "present",
+    )
 
     def __init__(self) -> None:
         self.present: dict[str, Member] = {}
@@ -91,6 +123,28 @@ class Roster:
         self.absent: dict[str, Absence | float] = {}
         self.changed: RosterChanges = {}
         """What has yet to be saved."""
+        self.cleared: dict[str, float] = {}
+        """Users whose own rates were withdrawn lately, and when. The newest are last."""
+        self.newly_cleared: dict[str, float] = {}
+        self.newly_granted: list[str] = []
+        """These two have yet to be published, in this order."""
+
+    def members(self) -> dict[str, Member]:
+        """All who count for Room."""
+        return self.present | self.displaced
+
+    def clear_rate(self, user: str, now: float) -> None:
+        self.cleared.pop(user, None)
+        self.cleared[user] = self.newly_cleared[user] = now
+        if next(iter(self.cleared.values())) < now - 2 * _CLEARS_KEPT:
+            self.cleared = {
+                name: at for name, at in self.cleared.items() if at > now - _CLEARS_KEPT
+            }
+
+    def clear_all_rates(self, now: float) -> None:
+        for user, member in self.members().items():
+            member.grant, self.changed[user] = None, member
+            self.clear_rate(user, now)
 
     def find(self, user: str) -> Member | None:
         return self.present.get(user) or self.displaced.get(user)
@@ -122,7 +176,7 @@ class Roster:
             self.remove(next(iter(self.displaced)), None)
 
     def clear(self) -> None:
-        for user in [*self.present, *self.displaced]:
+        for user in self.members():
             self.remove(user, None)
 
     def absence(self, user: str) -> Absence | None:

@@ -6,7 +6,6 @@ from collections import deque
 from msgspec import Struct, field
 
 from headend.controller.core.records import LinkState
-from headend.policies.capacity import SHARE
 
 HISTORY = 20
 _RECENT = 10
@@ -30,6 +29,8 @@ class Statistics(Struct, gc=False):
     history: deque[Decision] = field(default_factory=lambda: deque(maxlen=HISTORY))
     users: int = 0
     updates: int = 0
+    retunes: int = 0
+    """Changes of one user's rate. An update of the count is one for each user."""
     switches: int = 0
     arrivals: int = 0
     denied: int = 0
@@ -58,18 +59,12 @@ class Statistics(Struct, gc=False):
         since, before = self.checkpoints[0]
         return self.updates - before, now - since
 
-    def measure(self, state: LinkState, now: float) -> None:
-        """Shares are of the configured capacity, and no more than the link carries."""
+    def measure(self, used: float, usable: float, now: float) -> None:
+        """From now on these shares of the configured capacity are in use, and could be."""
         elapsed, self.measured_at = now - self.measured_at, now
         self.used += self.used_share * elapsed
         self.usable += self.usable_share * elapsed
-        share, used, usable = (
-            state.fade[SHARE],
-            self.users / state.channels,
-            self.users / state.k_min,
-        )
-        self.used_share = used if used < share else share
-        self.usable_share = usable if usable < share else share
+        self.used_share, self.usable_share = used, usable
 
     def usage(self, now: float) -> tuple[float, float]:
         """The integral of users / channels, and what an update at every event would make it."""

@@ -10,16 +10,22 @@ from headend.controller.core.link import Link
 from headend.controller.daemon import Daemon
 from headend.policies.decision import level_rank
 
+_Metrics = dict[str, tuple[str, Callable[[Link, float], float]]]
+
 _SLICE = 200
 _PROCESS = ProcessCollector(registry=None)
 
-_PER_LINK: dict[str, tuple[str, Callable[[Link, float], float]]] = {
+_PER_LINK: _Metrics = {
     "updates_total": ("Changes of the channel count.", lambda link, _: link.statistics.updates),
+    "retunes_total": ("Changes of one user's rate.", lambda link, _: link.statistics.retunes),
     "update_budget_per_hour": (
         "The refill rate.",
         lambda link, _: round(link.state.refill * 3600, 9),
     ),
-    "tokens": ("Tokens in the bucket.", lambda link, now: link.state.tokens_now(now)),
+    "tokens": (
+        "Tokens in the bucket, or spare in a per-user link's pool.",
+        lambda link, now: link.sharing.tokens(now),
+    ),
     "users": ("Users present.", lambda link, _: len(link.roster.present)),
     "excess_users": (
         "Users beyond those that fit at the minimum rate. Above 0, the link is overfull.",
@@ -61,13 +67,32 @@ _PER_LINK: dict[str, tuple[str, Callable[[Link, float], float]]] = {
         lambda link, now: link.statistics.usage(now)[1],
     ),
 }
+_PER_USER_LINK: _Metrics = {
+    "fair_loss_seconds_total": (
+        "Integral of the sum of weight * log(fair share / rate).",
+        lambda link, now: max(-link.sharing.fairness(now)[0], 0.0),
+    ),
+    "weight_seconds_total": (
+        "Integral of the sum of weights. Fair efficiency is exp(-loss / weight).",
+        lambda link, now: link.sharing.fairness(now)[1],
+    ),
+}
 
 
 def render(daemon: Daemon, reload_ok: bool) -> Iterator[bytes]:
     """The page in small pieces, so that the caller can let events through between them."""
     yield _text([*_PROCESS.collect(), *_process(daemon, reload_ok)])
     links = [({"link": name}, link) for name, link in daemon.engine.links.items()]
-    for name, (meaning, read) in _PER_LINK.items():
+    yield from _link_families(daemon, _PER_LINK, links)
+    yield from _link_families(
+        daemon, _PER_USER_LINK, [each for each in links if each[1].profile.per_user]
+    )
+
+
+def _link_families(
+    daemon: Daemon, metrics: _Metrics, links: list[tuple[dict[str, str], Link]]
+) -> Iterator[bytes]:
+    for name, (meaning, read) in metrics.items():
         for first in range(0, len(links), _SLICE):
             now = daemon.clock.now()
             values = ((labels, read(link, now)) for labels, link in links[first : first + _SLICE])

@@ -1,6 +1,7 @@
 """The status page's JSON, read from the links at each request. It holds no user's id."""
 
 import heapq
+import math
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -84,9 +85,24 @@ def detail(daemon: Daemon, name: str) -> bytes | None:
         "warmup_seconds": max(state.warm_at - now, 0.0),
         "pin": state.pin if pinned else None,
         "pin_seconds": state.pin_ends - now if pinned else None,
+        "retunes": link.statistics.retunes,
+        "per_user": _per_user(link, now),
         "decisions": list(reversed(link.statistics.history)),
     }
     return encode(_summary(link, now) | more)
+
+
+def _per_user(link: Link, now: float) -> dict[str, object] | None:
+    if not link.profile.per_user:
+        return None
+    rates = [member.grant.rate for member in link.roster.members().values() if member.grant]
+    return {
+        "fair_efficiency": _efficiency(link, now),
+        "pool": link.state.k_max + link.state.bucket,
+        "lowest_rate_bps": min(rates, default=None),
+        "highest_rate_bps": max(rates, default=None),
+        "allocated_bps": sum(rates),
+    }
 
 
 def _summary(link: Link, now: float) -> dict[str, object]:
@@ -99,7 +115,8 @@ def _summary(link: Link, now: float) -> dict[str, object]:
         "channels": state.channels,
         "rate_bps": state.capacity / state.channels,
         "capacity_bps": link.sharing.capacity_bps,
-        "tokens": state.tokens_now(now),
+        "sharing": "per-user" if link.profile.per_user else "equal",
+        "tokens": link.sharing.tokens(now),
         "efficiency": _efficiency(link, now),
         # A new link spends its full bucket in moments, which says nothing about an hour.
         "updates_per_hour": 3600 * updates / max(seconds, state.bucket / state.refill),
@@ -118,9 +135,14 @@ def _condition(link: Link, now: float) -> str:
         return "pinned"
     # A lack of tokens costs the users nothing unless channels are idle.
     idle = state.channels > max(channels_needed(users, state.fade[SHARE], state.k_max), state.k_min)
-    return "starved" if idle and state.tokens_now(now) < 2 else "ok"
+    if link.profile.per_user:
+        idle = link.statistics.used_share < 0.9 * link.statistics.usable_share
+    return "starved" if idle and link.sharing.tokens(now) < 2 else "ok"
 
 
 def _efficiency(link: Link, now: float) -> float | None:
+    if link.profile.per_user:
+        log_ratio, weight = link.sharing.fairness(now)
+        return math.exp(log_ratio / weight) if weight else None
     used, usable = link.statistics.usage(now)
     return used / usable if usable else None

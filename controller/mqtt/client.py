@@ -101,6 +101,11 @@ class Session:
             self._resume()
         return batch
 
+    async def receive_until_subscribed(self) -> list[Message]:
+        """The next messages; or none, once all have been taken and every subscription answered."""
+        await self._until(lambda: bool(self._inbox) or not self._subscribing, _TIMEOUT)
+        return await self.receive(0)
+
     def interrupt(self) -> None:
         """Make a waiting `receive` return now."""
         self._activity.set()

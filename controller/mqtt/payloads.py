@@ -26,9 +26,10 @@ class Denial(Struct):
     user: str
 
 
-class Reply(Struct):
+class Reply(Struct, omit_defaults=True):
     user: str
     admitted: bool
+    rate_bps: float | None = None
 
 
 encode = msgspec.json.Encoder().encode

@@ -6,40 +6,51 @@ back one link's retained value, the canary.
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from headend.controller.core.engine import Engine
-from headend.controller.core.outputs import Answer, Update
+from headend.controller.core.engine import Engine, KnownRates
+from headend.controller.core.outputs import Output, RateCleared, Update
 from headend.controller.mqtt.client import Session
 from headend.controller.mqtt.payloads import Denial, Message, Reply, encode, read
 from headend.controller.mqtt.probe import PATIENCE, PERIOD
 from headend.controller.mqtt.survey import BrokerTraits
-from headend.controller.mqtt.topics import STATUS_PERIOD, Topics
+from headend.controller.mqtt.topics import PROBE_LINK, STATUS_PERIOD, Topics
 
 
-def publications(
-    topics: Topics, updates: Iterable[Update], answers: Iterable[Answer]
-) -> Iterator[tuple[str, bytes, bool]]:
+def publications(topics: Topics, output: Output) -> Iterator[tuple[str, bytes, bool]]:
     """Each topic, its payload and whether to retain it, in the order in which to send them."""
-    for update in updates:
+    for update in output.updates:
         yield topics.channels(update.link), encode(update), True
-    for answer in answers:
+    for rate in output.rates:
+        payload = b"" if isinstance(rate, RateCleared) else encode(rate)
+        yield topics.rates(rate.link, rate.user), payload, True
+    for answer in output.answers:
         user, reply_to = answer.arrival.user, answer.arrival.reply_to
         if not answer.admitted:
             yield topics.denied(answer.link), encode(Denial(user)), False
         if reply_to:
-            yield topics.replies(answer.link, reply_to), encode(Reply(user, answer.admitted)), False
+            reply = Reply(user, answer.admitted, answer.rate_bps)
+            yield topics.replies(answer.link, reply_to), encode(reply), False
 
 
 class Publisher:
     def __init__(
-        self, session: Session, topics: Topics, engine: Engine, traits: BrokerTraits
+        self,
+        session: Session,
+        topics: Topics,
+        engine: Engine,
+        traits: BrokerTraits,
+        known_rates: KnownRates,
     ) -> None:
         self._session, self._topics, self._engine = session, topics, engine
         self._traits, self._status_topic = traits, topics.status
         self._canary: Update | None = None
         self._canary_topic, self._started = "", time.monotonic()
         self._canary_at = self._check_at = self._status_at = -math.inf
+        self._known_rates = known_rates
+        self._rates_topic, self._rates_at = topics.rates(PROBE_LINK, PROBE_LINK), -math.inf
+        self.check_rates = self._subscribed_to_rates = False
+        """The first says that some link is per-user, so its topics must work too."""
         self.republish()
 
     def republish(self) -> None:
@@ -47,29 +58,41 @@ class Publisher:
         self._all_due = self._online_due = True
 
     def trouble(self) -> str | None:
-        if time.monotonic() - self._canary_at < PATIENCE:
+        now = time.monotonic()
+        if now - self._canary_at >= PATIENCE:
+            topic = self._topics.channels("+")
+        elif self.check_rates and now - self._rates_at >= PATIENCE:
+            topic = self._topics.all_rates
+        else:
             return None
         return (
             "published values don't come back: the broker must retain messages, and its ACL must "
-            f"let the daemon write and read {self._topics.channels('+')}"
+            f"let the daemon write and read {topic}"
         )
 
     def take_echoes(self, batch: list[Message]) -> list[Message]:
         """Returns the messages that are not our own values read back."""
-        own = self._canary_topic, self._status_topic
+        own = self._canary_topic, self._status_topic, self._rates_topic
         others = [message for message in batch if message.id or message.topic not in own]
         for message in batch if len(others) < len(batch) else ():
             if message.topic == self._status_topic:  # the will of an older connection
                 self._online_due |= message.payload != b"online" and not message.retained
+            elif message.topic == self._rates_topic:
+                self._rates_at = time.monotonic()
             elif message.topic == self._canary_topic:
                 self._hear_canary(read(message.payload, Update))
         return others
 
-    async def publish(self, updates: list[Update], answers: Iterable[Answer]) -> None:
+    async def publish(self, output: Output) -> None:
         if self._all_due:
-            self._all_due, updates = False, self._engine.current_updates()
+            # The engine's present values stand for all that it has ever put out.
+            rates = self._engine.rates_to_restore(self._known_rates)
+            self._all_due, self._known_rates = False, {}
+            cleared = (rate for rate in output.rates if isinstance(rate, RateCleared))
+            rates = [rate for rate in cleared if rate.link not in self._engine.links] + rates
+            output = Output([], self._engine.current_updates(), rates, output.answers)
         traits = self._traits
-        for topic, payload, retain in publications(self._topics, updates, answers):
+        for topic, payload, retain in publications(self._topics, output):
             # Such a topic would end the connection, and its cause would come again on the next.
             if traits.forbidden and not traits.allows(topic):
                 traits.note_unusable(topic)
@@ -89,6 +112,11 @@ class Publisher:
         if now >= self._check_at:
             self._check_at = now + 0.9 * PERIOD  # so that it shares the periodic probe's wake-up
             await self._ask_for_canary(now)
+            if self.check_rates:
+                if not self._subscribed_to_rates:
+                    self._subscribed_to_rates = True
+                    session.subscribe_nowait(self._rates_topic, qos=0)
+                await session.publish(self._rates_topic, b"", qos=0)  # which others take as a clear
 
     @property
     def due(self) -> float:
@@ -104,7 +132,7 @@ class Publisher:
             self._canary_at = now
             return
         if now - max(self._canary_at, self._started) > 2 * PERIOD:
-            await self.publish([self._canary], ())  # someone may have cleared it
+            await self.publish(Output(updates=[self._canary]))  # someone may have cleared it
         self._canary_topic = self._topics.channels(self._canary.link)
         self._session.ask_retained(self._canary_topic)
 

@@ -9,12 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headend.controller.config.settings import Config
-from headend.controller.core.outputs import Update
+from headend.controller.core.engine import KnownRates
+from headend.controller.core.outputs import RateUpdate, Update
 from headend.controller.core.records import Metadata
 from headend.controller.mqtt.client import Disconnected, Session, connect
 from headend.controller.mqtt.payloads import encode, read
 from headend.controller.mqtt.probe import PERIOD, Probe
-from headend.controller.mqtt.topics import PROBE_LINK
+from headend.controller.mqtt.topics import PROBE_LINK, Topics
 from headend.errors import InputError
 
 USUAL_QUEUE_LIMIT = 1_000
@@ -125,3 +126,16 @@ async def survey(session: Session, config: Config, knock: Probe) -> Retained:
                 deadline = max(deadline, time.monotonic() + PERIOD * message.retained)
     await session.flush()
     return found
+
+
+async def read_rates(session: Session, topics: Topics) -> KnownRates:
+    """Users' retained rates. A broker may leave some out, or all."""
+    rates: dict[str, dict[str, tuple[str, int, float]]] = {}
+    session.subscribe_nowait(topics.all_rates, qos=0)
+    session.subscribe_nowait(topics.rates(PROBE_LINK, "end"), qos=0)  # answered after those
+    while batch := await session.receive_until_subscribed():
+        for message in batch:
+            rate = read(message.payload, RateUpdate)
+            if rate and message.topic == topics.rates(rate.link, rate.user):
+                rates.setdefault(rate.link, {})[rate.user] = rate.epoch, rate.seq, rate.rate_bps
+    return rates

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from headend.controller import limits
 
@@ -55,6 +56,13 @@ class Topics:
     def channels(self, link: str) -> str:
         return f"{self.out}/links/{link}/channels"
 
+    def rates(self, link: str, user: str) -> str:
+        return f"{self.out}/links/{link}/rates/{quote(user, safe='', errors='surrogatepass')}"
+
+    @property
+    def all_rates(self) -> str:
+        return f"{self.out}/links/+/rates/+"
+
     def denied(self, link: str) -> str:
         return f"{self.out}/links/{link}/denied"
 
@@ -69,7 +77,9 @@ class Topics:
         root = f"{self.prefix}/links/"
         if topic.startswith(root):
             rest = self.split(topic)[1]
-            return rest.endswith("/events") and not rest.startswith(("replies/", "presence/"))
+            return rest.endswith("/events") and not rest.startswith(
+                ("replies/", "presence/", "rates/")
+            )
         return topic.startswith(root.replace(".", "/"))
 
     def split(self, topic: str) -> tuple[str, str]:

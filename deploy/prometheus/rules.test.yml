@@ -79,6 +79,26 @@ tests:
           - exp_labels: {link: tight, severity: info}
             exp_annotations: {summary: tight spends its whole budget and still wastes over a tenth.}
 
+  - name: retunes near their budget matter only while shares are unfair
+    interval: 1m
+    input_series:
+      - {series: 'headend_retunes_total{link="tight"}', values: 0+9x120}
+      - {series: 'headend_retunes_total{link="good"}', values: 0+9x120}
+      - {series: 'headend_users{link="tight"}', values: 10x120}
+      - {series: 'headend_users{link="good"}', values: 10x120}
+      - {series: 'headend_update_budget_per_hour{link="tight"}', values: 60x120}
+      - {series: 'headend_update_budget_per_hour{link="good"}', values: 60x120}
+      - {series: 'headend_weight_seconds_total{link="tight"}', values: 0+600x120}
+      - {series: 'headend_weight_seconds_total{link="good"}', values: 0+600x120}
+      - {series: 'headend_fair_loss_seconds_total{link="tight"}', values: 0+120x120}
+      - {series: 'headend_fair_loss_seconds_total{link="good"}', values: 0+6x120}
+    alert_rule_test:
+      - eval_time: 2h
+        alertname: HeadendRetuneRateNearBudget
+        exp_alerts:
+          - exp_labels: {link: tight, severity: info}
+            exp_annotations: {summary: tight spends most of its retunes and is still over a tenth short of fair shares.}
+
   - name: starved, but not for a dip or a recovery
     interval: 1m
     input_series:
@@ -114,7 +134,7 @@ tests:
         alertname: HeadendExcessUsers
         exp_alerts:
           - exp_labels: {link: full, severity: warning}
-            exp_annotations: {summary: full has more users than channels.}
+            exp_annotations: {summary: "full is overfull: its users don't fit at the minimum rate."}
 
   - name: drift, corrected or not
     interval: 1m

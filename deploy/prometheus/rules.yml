@@ -9,6 +9,11 @@ groups:
         expr: link:headend_updates:per_hour / headend_update_budget_per_hour
       - record: link:headend_efficiency:ratio1h
         expr: rate(headend_used_seconds_total[1h]) / (rate(headend_usable_seconds_total[1h]) > 0)
+      # For per-user links. The budget of retunes is for each user.
+      - record: link:headend_fair_efficiency:ratio1h
+        expr: exp(-rate(headend_fair_loss_seconds_total[1h]) / (rate(headend_weight_seconds_total[1h]) > 0))
+      - record: link:headend_retunes:per_user_hour
+        expr: 3600 * rate(headend_retunes_total[1h]) / (avg_over_time(headend_users[1h]) > 0)
       - record: link:headend_denied:ratio30m
         expr: rate(headend_denied_total[30m]) / (rate(headend_arrivals_total[30m]) > 0)
       - record: link:headend_miscounted:increase1h
@@ -46,6 +51,15 @@ groups:
         annotations:
           summary: "{{ $labels.link }} spends its whole budget and still wastes over a tenth."
 
+      - alert: HeadendRetuneRateNearBudget
+        expr: |
+          link:headend_retunes:per_user_hour > 0.8 * headend_update_budget_per_hour
+          and link:headend_fair_efficiency:ratio1h < 0.9
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.link }} spends most of its retunes and is still over a tenth short of fair shares."
+
       - alert: HeadendBucketStarved
         expr: avg_over_time(link:headend_starved:bool[1h]) > 0.5
         for: 30m
@@ -62,10 +76,10 @@ groups:
 
       - alert: HeadendExcessUsers
         expr: headend_excess_users > 0
-        for: 10m
+        for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.link }} has more users than channels."
+          summary: "{{ $labels.link }} is overfull: its users don't fit at the minimum rate."
 
       # Either the count keeps being corrected, or it is far above what the arrivals explain.
       - alert: HeadendDriftSuspected

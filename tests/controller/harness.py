@@ -5,6 +5,7 @@ import json
 from headend.controller.config.profiles import Profiles
 from headend.controller.core.engine import Engine
 from headend.controller.core.inputs import BacklogEnds, BacklogStarts, ConfigurationChanged, Outage
+from headend.controller.core.outputs import Output
 from headend.controller.core.records import SavedState
 from headend.controller.mqtt.payloads import Message
 from headend.controller.mqtt.publisher import publications
@@ -71,6 +72,7 @@ class Core:
     def __init__(self, policy=SMALL, **settings):
         self.profiles, self.now = profiles(policy, **settings), 0.0
         self.journal, self.receipts, self.updates, self.answers = [], [], [], []
+        self.rates = []
         self._load()
 
     def saved(self):
@@ -98,11 +100,13 @@ class Core:
         """Takes messages, and the engine's other inputs."""
         output = self.engine.step(self.translator.translate(items), self.now)
         answers = self.translator.conclude(output)
+        self.engine.fill_in_rates(answers)
+        self.rates += output.rates
         receipts = self.translator.take_receipts()
         self.receipts += receipts
         self.journal.append(encode(Commit(self.engine.metadata, output.records, receipts)))
         self.updates, self.wake_at = self.updates + output.updates, output.wake_at
-        for topic, body, _ in publications(self.profiles.config.topics, [], answers):
+        for topic, body, _ in publications(self.profiles.config.topics, Output(answers=answers)):
             self.answers.append((topic, json.loads(body)))
 
     def send(self, *payloads):

@@ -72,6 +72,19 @@ def test_an_end_user_can_only_say_that_it_is_there(site):
     assert dict(user.heard).keys() == {"headend/status", "headend/links/node-1/channels"}
 
 
+def test_an_end_user_reads_its_own_rate_and_no_other(site):
+    link = {"capacity": "9M", "min_rate": "1M", "max_rate": "5M", "updates_per_hour": 6}
+    site.daemon.reload(links={"node-*": link | {"sharing": "per-user"}})
+    user = site.login("cm-42")
+    user.publish("headend/links/node-1/rates/cm-42", "forged", retain=True)
+    site.login("feed").send("node-1", {"event": "snapshot", "users": ["cm-41", "cm-43", "cm-42"]})
+    until(lambda: user.on("links/node-1/rates/cm-42") and site.daemon.ready())
+    rates = {
+        topic: json.loads(payload)["user"] for topic, payload in user.heard if "rates" in topic
+    }
+    assert rates == {"headend/links/node-1/rates/cm-42": "cm-42"}
+
+
 def test_nobody_gets_in_without_tls_and_a_password(site):
     message = "-q", 1, "-t", "headend/links/node-1/events", "-m", "{}"
     assert "not authorised" in site.publish("--cafile", site.ca, *message, ok=False)

@@ -18,12 +18,15 @@ const MEANINGS = {
   full: () => "Every channel is taken, or an arrival was refused within the last mean stay.",
   starved: () => "Some channels are idle, and there is no token to spare for removing them.",
   warmup: (link) =>
-    `Held at ${link.k_max} channels until a snapshot or a full round of heartbeats comes, or ` +
+    `Held at the minimum rate until a snapshot or a full round of heartbeats comes, or ` +
     (link.warmup_seconds === null
       ? "until enough stays have been seen."
       : `for about ${duration(link.warmup_seconds)}.`),
   pinned: (link) => `Pinned at ${link.pin} channels or more for ${duration(link.pin_seconds)}.`,
-  ok: (link) => `Runs between ${link.k_min} and ${link.k_max} channels.`,
+  ok: (link) =>
+    link.per_user
+      ? "Each user has a rate of its own."
+      : `Runs between ${link.k_min} and ${link.k_max} channels.`,
 };
 
 const $ = (id) => document.getElementById(id);
@@ -71,7 +74,8 @@ function showLink(row, link) {
   write(anchor, link.link);
   anchor.title = link.link;
   anchor.href = `#${query({ link: link.link })}`;
-  const texts = [link.condition, link.users, link.channels, percent(link.efficiency)];
+  const channels = link.sharing === "equal" ? link.channels : link.sharing;
+  const texts = [link.condition, link.users, channels, percent(link.efficiency)];
   texts.forEach((text, index) => write(cells[index], text));
   cells[0].className = link.condition;
   row.classList.toggle("chosen", link.link === chosen);
@@ -132,8 +136,7 @@ function showDetail(link) {
   $("json").href = `api/link?${query({ name: link.link })}`;
   write($("meaning"), MEANINGS[link.condition](link));
   write($("users"), count(link.users, "user"));
-  write($("channels"), count(link.channels, "channel"));
-  write($("rate"), `${rate(link.rate_bps)} each`);
+  $("detail").classList.toggle("per-user", Boolean(link.per_user));
   if (charted !== link.link) chart.clear();
   charted = link.link;
   chart.add(link);
@@ -143,16 +146,30 @@ function showDetail(link) {
   const pace = `${number(updates)} an hour, budget ${number(budget)}`;
   const load = `load ${number(link.load_erlangs)} erlangs`;
   const oldest = link.oldest_user_seconds === null ? "–" : duration(link.oldest_user_seconds);
-  tile("tokens", `${tokens(link.tokens)} of ${bucket}`, "one buys an update", link.tokens / bucket);
   write($("updates").firstChild, `Updates in ${duration(link.recent_seconds)}`);
   tile("updates", `${link.recent_updates} of ${allowed}`, pace, link.recent_updates / allowed);
   tile("level", `${link.level} (0 to ${levels - 1})`, load, (link.level + 1) / levels);
-  tile("efficiency", percent(efficiency), "since the daemon began", efficiency ?? 0);
   const most = link.configured_capacity_bps;
   const room = `of ${rate(most)}; room for ${count(link.users_that_fit, "user")}`;
   tile("capacity", rate(link.capacity_bps), room, link.capacity_bps / most);
   tile("oldest", oldest, `${count(link.arrivals, "arrival")}, ${number(link.denied)}\u00a0refused`);
+  if (link.per_user) return showPerUser(link);
+  write($("channels"), count(link.channels, "channel"));
+  write($("rate"), `${rate(link.rate_bps)} each`);
+  tile("tokens", `${tokens(link.tokens)} of ${bucket}`, "one buys an update", link.tokens / bucket);
+  tile("efficiency", percent(efficiency), "since the daemon began", efficiency ?? 0);
   fill($("decisions"), link.decisions, showDecision);
+}
+
+function showPerUser(link) {
+  const { pool, lowest_rate_bps: low, highest_rate_bps: high, allocated_bps: all } = link.per_user;
+  write($("channels"), "");
+  write($("rate"), low === null ? "" : `at ${rate(low)} to ${rate(high)}; ${rate(all)} in all`);
+  const spare = Math.max(link.tokens, 0);
+  tile("tokens", `${number(Math.floor(spare))} of ${pool}`, "spare; one buys a retune", spare / pool);
+  const each = link.arrivals ? `${number(link.retunes / link.arrivals)} for each arrival` : "";
+  tile("retunes", number(link.retunes), each);
+  tile("efficiency", percent(link.efficiency), "fair, since the daemon began", link.efficiency ?? 0);
 }
 
 // Calls `show` with the JSON at `address()`, or with null, again and again while the tab is in view.
