@@ -129,7 +129,7 @@ def headend_rate(links, messages, size, expected, **link):
     rate = messages * size / wall
     print(
         f"headend, {links:,} links, {size} a message: {rate:,.0f} events/s, "
-        f"{cpu / messages / size * 1e6:.1f} us of CPU each, {share:.2f} published for each message, "
+        f"{cpu / messages / size * 1e6:.1f} us of CPU each, {share:.2f} published a message, "
         f"{peak:.0f} MB"
     )
     return rate, share
@@ -170,7 +170,7 @@ def per_user():
             daemon.start()
             print(
                 f"{daemon.metric('users'):,.0f} users on {links:,} links: {peak:.0f} MB; ready "
-                f"{time.perf_counter() - began:.1f} s after a kill, in {peak_megabytes(daemon):.0f} MB"
+                f"{time.perf_counter() - began:.1f} s after a kill, {peak_megabytes(daemon):.0f} MB"
             )
     few, many = (engine_cost(users, link) for users in (50, 5_000))
     print(f"  an event costs the engine {many / few:.2f} times as much with 5,000 users as with 50")
