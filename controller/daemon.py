@@ -160,11 +160,12 @@ class Daemon:
         if time.monotonic() - self._stepped_at > _STALL:
             self.clock.run_from(self.engine.metadata.clock)
             self._inputs += receiver.resume_after_stall()
+        self._stepped_at = time.monotonic()
         output = self._step_engine(connection, receiver.annotate(publisher.take_echoes(batch)))
         await publisher.publish(output)
         self._inputs += await receiver.subscribe_if_due()
         await receiver.acknowledge(self._ack_delay)
-        now = self._stepped_at = time.monotonic()
+        now = time.monotonic()
         await publisher.tick(detector.hears_itself(now) and not detector.draining)
         connection.session.send()
         _log_updates(output.updates)

@@ -162,8 +162,8 @@ class Engine:
                     self._touched.update(self.links)
                 self._catching_up, self._presence_complete = False, presence_complete
             case MessagesLost():
-                for link in self._touch_all():
-                    link.members.mark_unconfirmed(now)
+                changed = (item for item in self.links.items() if item[1].note_loss(now))
+                self._touched.update(changed)
             case Outage():
                 self._outage_at = now
                 for link in self._touch_all():

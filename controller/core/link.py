@@ -24,14 +24,15 @@ from headend.controller.core.statistics import Statistics
 from headend.policies import estimate
 from headend.policies.terms import MAX_CHANNELS
 
+_LOSS_REPEATS = 5.0
 _UNRELIABLE_FOR = 7 * 86400.0
 """How long after an unreliable event an outage is still taken to have lost some."""
 
 
 class Link:
     __slots__ = (
-        *("_capacity_at", "_snapshot_at", "members", "outage_at", "profile", "roster"),
-        *("sharing", "state", "statistics", "timer"),
+        *("_capacity_at", "_heard_since_loss", "_snapshot_at", "members", "outage_at"),
+        *("profile", "roster", "sharing", "state", "statistics", "timer"),
     )
 
     def __init__(self, state: LinkState, roster: Roster, profile: Profile, now: float) -> None:
@@ -43,6 +44,7 @@ class Link:
         self.timer = math.inf
         """When the engine will next wake it."""
         self.outage_at = self._snapshot_at = self._capacity_at = -math.inf
+        self._heard_since_loss = True
 
     @staticmethod
     def new(name: str, profile: Profile, now: float, ts: float) -> "Link":
@@ -85,6 +87,7 @@ class Link:
         `most` is how many users the limits let it hold. Only `live` events inform the estimates.
         """
         members, present, events = self.members, self.roster.present, batch.events
+        self._heard_since_loss, applied_at = True, now
         if not batch.reliable:
             self._note_unreliable(batch, now)
         if batch.late:
@@ -122,12 +125,25 @@ class Link:
             elif isinstance(event, Presence):
                 self._presence(event, now, live and not event.stored)
             elif isinstance(event, CapacityReport):
-                sharing.report_capacity(event.bps, now)
+                sharing.report_capacity(event.bps, applied_at)
                 self._capacity_at = now
             else:
                 self._pin(event, now)
                 applied -= 1
         return applied
+
+    def note_loss(self, now: float) -> bool:
+        """Returns whether that changed anything.
+
+        Under overload every batch shows a loss, and saving every link for each would prolong it.
+        """
+        state = self.state
+        just_lost = now - state.loss_at < min((state.warm_at - state.loss_at) / 100, _LOSS_REPEATS)
+        if just_lost and not self._heard_since_loss:
+            return False
+        self.members.mark_unconfirmed(now)
+        self._heard_since_loss = False
+        return True
 
     def note_outage(self, now: float) -> None:
         self.outage_at, unreliable_at = now, self.state.unreliable_at

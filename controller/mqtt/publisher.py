@@ -71,17 +71,17 @@ class Publisher:
         )
 
     def take_echoes(self, batch: list[Message]) -> list[Message]:
-        """Returns the messages that are not our own values read back."""
+        """Hear our own values read back. Returns the rest, with any that need acknowledging."""
         own = self._canary_topic, self._status_topic, self._rates_topic
-        others = [message for message in batch if message.id or message.topic not in own]
-        for message in batch if len(others) < len(batch) else ():
+        echoes = [message for message in batch if message.topic in own]
+        for message in echoes:
             if message.topic == self._status_topic:  # the will of an older connection
                 self._online_due |= message.payload != b"online" and not message.retained
             elif message.topic == self._rates_topic:
                 self._rates_at = time.monotonic()
             elif message.topic == self._canary_topic:
                 self._hear_canary(read(message.payload, Update))
-        return others
+        return [each for each in batch if each.id or each.topic not in own] if echoes else batch
 
     async def publish(self, output: Output) -> None:
         if self._all_due:

@@ -89,6 +89,16 @@ def test_only_a_snapshot_after_a_loss_ends_its_warm_up():
     assert (early.channels, late.channels) == (10, 4)
 
 
+def test_losses_in_quick_succession_save_only_the_links_heard_between_them():
+    core = Core(warmup=1000)
+    core.step(*(message(snapshot([1]), link) for link in "abc"), MessagesLost())
+    for pause, saved in (1, ["a"]), (5, ["a", "b", "c"]):
+        core.wait(pause)
+        inputs = core.translator.translate([message(snapshot([1])), MessagesLost()])
+        assert [record.name for record in core.engine.step(inputs, core.now).records] == saved
+        assert core.warming_up
+
+
 def test_a_feed_at_qos_0_warms_up_after_each_outage_for_a_week():
     core = Core(warmup=100)
     core.step(message(snapshot([1]), id=0), message(snapshot([1]), "reliable"))

@@ -125,7 +125,7 @@ class Account:
         return min(self.reported, self.core.profiles.get("a").terms.capacity)
 
     def _lose(self):
-        self.confirmed, self.blind_until = set(), self.core.now + SETTINGS["warmup"]
+        self.confirmed, self.blind_until = set(), self.core.now + 0.99 * SETTINGS["warmup"]
 
     def _check(self):
         core, state = self.core, self.core.link.state
