@@ -13,11 +13,11 @@ from headend.files import AnyPath, atomic_write, check_chart_name, check_outputs
 from headend.policies.policy import Policy
 from headend.progress import StageProgress, silent, stage
 from headend.simulator.capacity import Fades, read_capacity
-from headend.simulator.scoring.comparison import OfflineBound, rival_names, score_rival
-from headend.simulator.scoring.engine_run import ENGINE_ARRIVALS, may_miscount, simulate_link
 from headend.simulator.per_user import score as per_user
 from headend.simulator.per_user.chunks import Mix, check_mix
 from headend.simulator.per_user.observers import RateTimeline, RateWriter
+from headend.simulator.scoring.comparison import OfflineBound, rival_names, score_rival
+from headend.simulator.scoring.engine_run import ENGINE_ARRIVALS, may_miscount, simulate_link
 from headend.simulator.scoring.fairness import Fairness
 from headend.simulator.scoring.observers import DecisionWriter, Timeline
 from headend.simulator.scoring.score import Observer, Score
