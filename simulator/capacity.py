@@ -61,6 +61,15 @@ class RecordedCapacity:
     def steps(self, begin: float = 0.0) -> Iterator[Steps]:
         yield self.recorded
 
+    def check_overlap(self, path: Path, begin: float, end: float) -> None:
+        """Refuse a file that says nothing of the traffic's span."""
+        first, last = self.recorded.time[[0, -1]].tolist()
+        if first >= end or (first < last < begin):
+            raise InputError(
+                f"{path} runs from {first:,.0f} to {last:,.0f} s, and the traffic from "
+                f"{begin:,.0f} to {end:,.0f} s. Put its `seconds` on the traffic's clock."
+            )
+
 
 CapacitySource = Fades | RecordedCapacity
 

@@ -157,11 +157,7 @@ def _under_recorded(
     first, last = capacity.recorded.time[[0, -1]].tolist()
     stays = traffic.traffic(holding)
     end = stays.begin + stays.seconds
-    if first >= end or (first < last < stays.begin):
-        raise InputError(
-            f"{path} runs from {first:,.0f} to {last:,.0f} s, and the traffic from "
-            f"{stays.begin:,.0f} to {end:,.0f} s. Put its `seconds` on the traffic's clock."
-        )
+    capacity.check_overlap(path, stays.begin, end)
     if last > max(first, 0):
         stays = traffic.traffic(holding, seconds=min(last, end))
     return replace(stays, capacity=capacity)
