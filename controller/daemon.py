@@ -117,7 +117,7 @@ class Daemon:
         broker, metadata = self.profiles.config.broker, self.engine.metadata
         session_id, will = (
             _session_id(metadata.store, self._topics),
-            (self._topics.status, b"offline"),
+            client.Will(self._topics.status, b"offline"),
         )
         async with client.connect(broker, session_id, will, persistent=True) as session:
             log.info("connected", broker=broker.url, session_resumed=session.resumed)

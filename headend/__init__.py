@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from headend.controller.core.inputs import LinkEvents as LinkEvents
     from headend.controller.core.inputs import MessagesLost as MessagesLost
     from headend.controller.core.inputs import Pin as Pin
+    from headend.controller.core.inputs import Reset as Reset
     from headend.controller.core.inputs import Snapshot as Snapshot
     from headend.controller.core.outputs import Answer as Answer
     from headend.controller.core.outputs import Output as Output
@@ -49,7 +50,7 @@ else:
         "api.training": "TrainedPolicy train",
         "controller.core.inputs": (
             "Arrival BacklogEnds BacklogStarts CapacityReport Departure Heartbeat "
-            "LinkEvents MessagesLost Pin Snapshot"
+            "LinkEvents MessagesLost Pin Reset Snapshot"
         ),
         "controller.core.outputs": "Answer Output RateCleared RateUpdate Update",
         "controller.service": "serve",

@@ -58,7 +58,7 @@ class Training:
         return {"arrivals": self.arrivals, **figures}
 
 
-class Steps(NamedTuple):
+class Transitions(NamedTuple):
     """Events to learn from. The first is the last of the steps before, or a fresh start."""
 
     time: Floats
@@ -126,7 +126,7 @@ def _learned(
 def _learn(
     header: Header,
     settings: LearnerSettings,
-    stream: Iterator[Steps],
+    stream: Iterator[Transitions],
     levels: int,
     checkpoints: list[int],
     curve: bool,
@@ -159,13 +159,13 @@ def _learn(
     return banks
 
 
-def _steady(header: Header, like: Generated, load: float, seed: int) -> Iterator[Steps]:
+def _steady(header: Header, like: Generated, load: float, seed: int) -> Iterator[Transitions]:
     traffic = replace(like, low=load, high=load, seconds=math.inf, seed=seed)
     chunks = events(traffic, header.terms.k_max)
     return _joined((chunk, np.zeros(len(chunk.time), np.int64)) for chunk in chunks)
 
 
-def _passes(header: Header, trace: Trace) -> Iterator[Steps]:
+def _passes(header: Header, trace: Trace) -> Iterator[Transitions]:
     """The log over and over, each event at the level that the daemon would then be using."""
     replay = Replay(Rules.of(Policy(header, np.zeros(header.bank_shape, np.int32))))
     chunks, level = [], 0
@@ -179,11 +179,11 @@ def _passes(header: Header, trace: Trace) -> Iterator[Steps]:
     return cycle(_joined(iter(chunks)))
 
 
-def _joined(chunks: Iterator[tuple[Events, NDArray[np.int64]]]) -> Iterator[Steps]:
+def _joined(chunks: Iterator[tuple[Events, NDArray[np.int64]]]) -> Iterator[Transitions]:
     none = np.empty(0, np.int64)
-    last = Steps(np.empty(0), none, none, none, True)
+    last = Transitions(np.empty(0), none, none, none, True)
     for chunk, levels in chunks:
-        last = Steps(
+        last = Transitions(
             np.append(last.time[-1:], chunk.time),
             np.append(last.users[-1:], chunk.users),
             np.append(last.arrivals[-1:], chunk.arrivals),

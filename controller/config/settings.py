@@ -2,13 +2,15 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+import yaml
 
 from headend.controller.config.broker import Broker, parse_url
 from headend.controller.config.sharing import SHARING_KEYS, read_sharing
@@ -24,7 +26,10 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 """A configuration file, or a mapping with the same keys. There, `policy` may be a `Policy`."""
 
 _TIMERS = ("warmup", "expire_after")
-_TOP_KEYS = ("broker", "prefix", "http", "state_dir", "time_scale", "shadow", "links", *_TIMERS)
+_TOP_KEYS = (
+    *("broker", "prefix", "http", "state_dir", "time_scale", "shadow", "links", *_TIMERS),
+    *("radius", "shape"),
+)
 _LINK_KEYS = (
     *("capacity", "min_rate", "max_rate", "updates_per_hour", "bucket", "policy", "presence"),
     *SHARING_KEYS,
@@ -68,6 +73,7 @@ class Config:
     state_dir: Path
     time_scale: float
     entries: tuple[Entry, ...]
+    top: Section = field(compare=False, repr=False)
     policies: Mapping[Path, Policy] = field(default_factory=dict)
     """Those that a program gave as objects, under the names that the entries use."""
 
@@ -79,6 +85,16 @@ class Config:
                 "`broker: embedded` for a trial."
             )
         return self.given_broker
+
+    def beside(self, name: str) -> Path:
+        """A file that the configuration names."""
+        return _beside(self.path, name)
+
+    def gateway_section(self, name: str, keys: Collection[str]) -> Section:
+        """An empty one, if the file has none."""
+        if name in self.top.names():
+            return self.top.section(name, keys)
+        return Section(self.path, yaml.MappingNode("", []), name, keys)
 
     def entry_for(self, link: str) -> Entry | None:
         """The first entry that matches a link's name."""
@@ -122,28 +138,31 @@ def read(source: ConfigSource) -> Config:
     else:
         top = Section.read(path := Path(source), _TOP_KEYS)
 
-    def beside(text: str) -> Path:
-        if "\0" in text:
-            raise ValueError("that is not a file's name")
-        return path.parent / text
-
+    beside = partial(_beside, path)
     prefix = top.get("prefix", _prefix, "headend")
     links = top.section("links", None)
     if not links.names():
         raise links.error("add at least one link")
     return Config(
         path,
-        _broker(top, beside) if "broker" in top.names() else None,
-        Topics(prefix, top.get("shadow", _flag, False)),
-        top.get("http", _address, ("127.0.0.1", 9464)),
+        read_broker(top, beside) if "broker" in top.names() else None,
+        Topics(prefix, top.get("shadow", parse_flag, False)),
+        top.get("http", parse_address, ("127.0.0.1", 9464)),
         top.get("state_dir", beside, beside("state")),
         top.get("time_scale", _time_scale, 1.0),
         tuple(_entry(top, links, name, prefix, beside) for name in links.names()),
+        top,
         policies,
     )
 
 
-def _broker(top: Section, beside: Callable[[str], Path]) -> Broker:
+def _beside(path: Path, name: str) -> Path:
+    if "\0" in name:
+        raise ValueError("that is not a file's name")
+    return path.parent / name
+
+
+def read_broker(top: Section, beside: Callable[[str], Path]) -> Broker:
     if top.is_text("broker"):
         return top.need(
             "broker",
@@ -155,7 +174,7 @@ def _broker(top: Section, beside: Callable[[str], Path]) -> Broker:
     try:
         return Broker(
             *section.need("url", parse_url),
-            section.get("embedded", _flag, False),
+            section.get("embedded", parse_flag, False),
             section.get("username", str, None),
             section.get("password_file", beside, None),
             section.get("password_env", str, None),
@@ -177,7 +196,10 @@ def _entry(
         raise links.error("the daemon's probe has this name; choose another", name)
     link = links.section(name, _LINK_KEYS)
     capacity, (per_user, rates) = link.need("capacity", parse_rate), read_sharing(link)
-    budget, bucket = link.need("updates_per_hour", parse_number), link.get("bucket", _whole, 10)
+    budget, bucket = (
+        link.need("updates_per_hour", parse_number),
+        link.get("bucket", parse_whole, 10),
+    )
     try:
         channels = channel_range(capacity, rates.min_rate, rates.max_rate, equal=not per_user)
         terms = Terms(capacity, *channels, budget, bucket)
@@ -201,16 +223,18 @@ def _entry(
 def _presence(text: str, prefix: str) -> PresenceTopic | None:
     if "/" in text:
         return PresenceTopic.parse(text)
-    return PresenceTopic.parse(prefix + "/links/{link}/presence/{user}") if _flag(text) else None
+    return (
+        PresenceTopic.parse(prefix + "/links/{link}/presence/{user}") if parse_flag(text) else None
+    )
 
 
-def _flag(text: str) -> bool:
+def parse_flag(text: str) -> bool:
     if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
         raise ValueError(f"{text!r} is neither true nor false; write one of those")
     return text.lower() in ("true", "yes", "on")
 
 
-def _whole(text: str) -> int:
+def parse_whole(text: str) -> int:
     number = parse_number(text)
     if number != int(number):
         raise ValueError(f"{text} is not a whole number; round it")
@@ -218,7 +242,7 @@ def _whole(text: str) -> int:
 
 
 def _queue_limit(text: str) -> int:
-    if (limit := _whole(text)) < 50:
+    if (limit := parse_whole(text)) < 50:
         raise ValueError("give the broker's limit on a session's queue, and make it 50 or more")
     return limit
 
@@ -249,7 +273,7 @@ def _prefix(text: str) -> str:
     return prefix
 
 
-def _address(text: str) -> tuple[str, int]:
+def parse_address(text: str) -> tuple[str, int]:
     try:
         parts = urlsplit(f"//:{text}" if text.isdigit() else "//" + text.removeprefix("http://"))
         if parts.port is not None:

@@ -73,6 +73,12 @@ class Section:
     def section(self, key: str, keys: Collection[str] | None) -> "Section":
         return Section(self._path, self._node(key), self._place(key), keys)
 
+    def sections(self, key: str, keys: Collection[str]) -> list["Section"]:
+        """A list of mappings."""
+        if not isinstance(node := self._node(key), yaml.SequenceNode):
+            raise self.error("give it a list, with each item starting `- `", key)
+        return [Section(self._path, item, self._place(key), keys) for item in node.value]
+
     def need(self, key: str, parse: Callable[[str], T]) -> T:
         node = self._node(key)
         if not isinstance(node, yaml.ScalarNode) or not node.value.strip():

@@ -150,7 +150,10 @@ class Engine:
         self._touched[name], present = link, link.roster.present
         others = self.users - len(present)
         most = min(limits.USERS_PER_LINK, limits.USERS - others)
+        reported = link.state.reported_bps
         self.events += link.apply(batch, most, now, not self._catching_up, output)
+        if link.state.per_user and link.state.reported_bps != reported:
+            self._unpublished[name] = link.state  # its count never moves, so this costs no token
         self.users = others + len(present)
 
     def _apply(self, item: Input, now: float) -> None:

@@ -17,6 +17,8 @@ else:
     Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)] | int
     OptionalId = Annotated[str, Meta(max_length=limits.ID_LENGTH)] | int
 
+_NO_LABELS = (None,) * 4
+
 
 class _Event(Struct, tag_field="event", tag=str.lower, omit_defaults=True, gc=False):
     pass
@@ -41,13 +43,14 @@ class _DescribedEvent(_UserEvent, kw_only=True):
     """The user's IP address."""
     via: Any = None
     """The access server that reports the user."""
+    context: Any = None
+    """The feed's own text, which comes back with the user's rate."""
 
     def __post_init__(self) -> None:
         _UserEvent.__post_init__(self)
-        if self.user_class is not None or self.address is not None or self.via is not None:
-            self.user_class, self.address, self.via = map(
-                _label, (self.user_class, self.address, self.via)
-            )
+        labels = self.user_class, self.address, self.via, self.context
+        if labels != _NO_LABELS:
+            self.user_class, self.address, self.via, self.context = map(_label, labels)
 
 
 class Arrival(_DescribedEvent):
@@ -88,7 +91,16 @@ class CapacityReport(_Event, tag="capacity"):
             raise ValueError("a capacity is zero or more")
 
 
-FeedEvent = Arrival | Departure | Heartbeat | Snapshot | CapacityReport
+class Reset(_Event):
+    """That access server has restarted, so the users whom it reported have left."""
+
+    via: Id
+
+    def __post_init__(self) -> None:
+        self.via = _text(self.via)
+
+
+FeedEvent = Arrival | Departure | Heartbeat | Snapshot | CapacityReport | Reset
 
 
 class Presence(Struct, gc=False):

@@ -12,6 +12,7 @@ from headend.controller.core.inputs import (
     LinkEvents,
     Pin,
     Presence,
+    Reset,
     Snapshot,
 )
 from headend.controller.core.membership import Membership
@@ -127,6 +128,8 @@ class Link:
             elif isinstance(event, CapacityReport):
                 sharing.report_capacity(event.bps, applied_at)
                 self._capacity_at = now
+            elif isinstance(event, Reset):
+                members.reset(event.via, now if batch.late else math.inf)
             else:
                 self._pin(event, now)
                 applied -= 1
@@ -210,7 +213,7 @@ class Link:
     def _exceeds(self, event: Event, most: int) -> bool:
         if isinstance(event, Snapshot):
             return len(event.users) > most
-        if isinstance(event, Pin | CapacityReport) or (
+        if isinstance(event, Pin | CapacityReport | Reset) or (
             isinstance(event, Presence) and not event.online
         ):
             return False
@@ -267,6 +270,6 @@ class Link:
                 events += map(Heartbeat, filter(current, event.users))
             elif isinstance(event, CapacityReport):
                 events += [event] * (self._capacity_at <= self.outage_at)
-            elif not isinstance(event, Pin) and current(event.user):
+            elif isinstance(event, Reset) or (not isinstance(event, Pin) and current(event.user)):
                 events.append(event)
         return events

@@ -58,7 +58,7 @@ class Membership:
         member = roster.confirm(user, now, self.state.losses)
         if conn:
             member.connect(conn)
-        if arrival.user_class or arrival.address or arrival.via:
+        if arrival.user_class or arrival.address or arrival.via or arrival.context:
             _describe(member, arrival)
         return True
 
@@ -118,6 +118,13 @@ class Membership:
                 roster.confirm(user, now, state.losses)
         self._end_warmup(now)
         return added, len(missing)
+
+    def reset(self, via: str, heard_by: float) -> None:
+        """Remove that access server's users, but for any who were heard after `heard_by`."""
+        for user, member in self.roster.members().items():
+            if member.via == via and member.heard <= heard_by and not member.presence:
+                # No absence is noted, so a heartbeat on a new connection counts them at once.
+                self.roster.remove(user, None)
 
     def report_presence(self, user: str, online: bool, now: float) -> None:
         if online:
@@ -233,3 +240,4 @@ def _describe(member: Member, event: Arrival | Heartbeat) -> None:
     """What an event leaves out stays as it was."""
     member.user_class = event.user_class or member.user_class
     member.address, member.via = event.address or member.address, event.via or member.via
+    member.context = event.context or member.context

@@ -42,6 +42,8 @@ class RateUpdate(Struct, gc=False):
     conn: str | None = None
     address: str | None = None
     via: str | None = None
+    context: str | None = None
+    weight: float = 1.0
 
 
 class RateCleared(Struct, frozen=True, gc=False):

@@ -174,7 +174,8 @@ class PerUserSharing(EqualSharing):
 
     def _labels(self, user: str, member: Member) -> Labels:
         link = self._link
-        return link.minimum, link.ceiling(user), member.conn, member.address, member.via
+        given = member.conn, member.address, member.via, member.context
+        return link.minimum, link.ceiling(user), *given, link.weight(user)
 
 
 def _rules(profile: Profile) -> tuple[PerUserRules, Mapping[str, int]]:

@@ -14,8 +14,8 @@ _CLEARS_KEPT = 60.0
 """For this many seconds, a withdrawn rate may not have reached the broker's disk."""
 
 
-Labels = tuple[float, float, str | None, str | None, str | None]
-"""A user's least and greatest rate, and its `conn`, `address` and `via`."""
+Labels = tuple[float, float, str | None, str | None, str | None, str | None, float]
+"""A user's least and greatest rate, its `conn`, `address`, `via` and `context`, and its weight."""
 
 
 class Grant(Struct, array_like=True, gc=False):
@@ -29,7 +29,7 @@ class Grant(Struct, array_like=True, gc=False):
     """That of its first rate, or of its latest raise."""
     reason: str = ""
     ts: float = 0.0
-    labels: Labels = (0.0, 0.0, None, None, None)
+    labels: Labels = (0.0, 0.0, None, None, None, None, 1.0)
 
 
 class Member(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -52,6 +52,7 @@ class Member(Struct, array_like=True, omit_defaults=True, gc=False):
     address: str | None = None
     via: str | None = None
     grant: Grant | None = None
+    context: str | None = None
 
     def connect(self, conn: str) -> None:
         """A new connection supersedes the last, until a heartbeat shows that one to be open too."""

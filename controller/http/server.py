@@ -11,9 +11,8 @@ from aiohttp import web
 from headend.controller import limits
 from headend.controller.daemon import Daemon
 from headend.controller.http import metrics, status
-from headend.errors import InputError
+from headend.controller.http.listener import EXPOSITION, health_routes, listening
 
-_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _JSON = "application/json"
 _PAGE = Path(__file__).with_name("page")
 _FILES = {
@@ -47,9 +46,7 @@ async def serving(service: Served, host: str, port: int) -> AsyncIterator[str]:
     """Yields the address that it listens on."""
 
     async def scrape(request: web.Request) -> web.StreamResponse:
-        return await _stream(
-            request, _EXPOSITION, metrics.render(service.daemon, service.reload_ok)
-        )
+        return await _stream(request, EXPOSITION, metrics.render(service.daemon, service.reload_ok))
 
     async def links(request: web.Request) -> web.StreamResponse:
         limit = request.query.get("limit", "100")
@@ -64,34 +61,15 @@ async def serving(service: Served, host: str, port: int) -> AsyncIterator[str]:
             return web.Response(body=body, content_type=_JSON)
         return _error(404, "no link has that name; /api/links lists them")
 
-    async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def readiness(_: web.Request) -> web.Response:
-        trouble = service.daemon.not_ready()
-        return web.Response(text=f"{trouble or 'ok'}\n", status=503 if trouble else 200)
-
     app = web.Application()
     app.add_routes(
-        [web.get("/metrics", scrape), web.get("/healthz", health), web.get("/readyz", readiness)]
+        [web.get("/metrics", scrape), *health_routes(lambda: service.daemon.not_ready())]
     )
     app.add_routes([web.get("/api/links", links), web.get("/api/link", link)])
     app.add_routes(_file(path, *file) for path, file in _FILES.items())
     app.on_response_prepare.append(_add_headers)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on {host}:{port} ({error.strerror}). Stop what is using it, or "
-                "set `http` to another address."
-            ) from error
-        host, port = runner.addresses[0][:2]
-        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    finally:
-        await runner.cleanup()
+    async with listening(app, host, port) as address:
+        yield address
 
 
 async def _stream(request: web.Request, kind: str, pieces: Iterator[bytes]) -> web.StreamResponse:

@@ -12,7 +12,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiomqtt
 import structlog
@@ -38,6 +38,14 @@ class Disconnected(Exception):
     """The broker can't be reached, refused us, or went away."""
 
 
+class Will(NamedTuple):
+    """What the broker publishes if the connection breaks."""
+
+    topic: str
+    payload: bytes
+    retain: bool = True
+
+
 class Session:
     """One connection. Waiting on it raises `Disconnected` once it has ended."""
 
@@ -53,7 +61,8 @@ class Session:
         self._inbox_bytes = self._unwritten = 0
         self._subscribing: dict[int, list[tuple[str, int]]] = {}
         self._last_published: MQTTMessageInfo | None = None
-        self._paused = self._leaving = self._waiting = False
+        self._paused = self._leaving = False
+        self._waiting = 0
         self._activity, self._closed = asyncio.Event(), self._loop.create_future()
 
         paho = self._paho = client._client  # the one private name that is used
@@ -65,6 +74,11 @@ class Session:
         paho.on_publish = paho.on_unsubscribe = paho.on_socket_unregister_write = None
         paho.on_socket_open = self._on_socket_open
         paho.on_socket_register_write = lambda *_: self._soon(self.send)
+
+    @property
+    def subscribing(self) -> bool:
+        """Whether any subscription has yet to be answered."""
+        return bool(self._subscribing)
 
     async def subscribe(self, *filters: str, qos: int = 1) -> None:
         self.subscribe_nowait(*filters, qos=qos)
@@ -145,7 +159,7 @@ class Session:
             self._activity.set()
 
     async def flush(self, timeout: float = _TIMEOUT) -> None:
-        """Wait until the broker has confirmed all our messages."""
+        """Wait until the broker has confirmed all our messages so far."""
         if last := self._last_published:
             await self._until(last.is_published, timeout)
 
@@ -259,7 +273,7 @@ class Session:
     # Waiting
 
     async def _until(self, done: Callable[[], bool], timeout: float) -> None:
-        self._waiting = True
+        self._waiting += 1
         try:
             async with asyncio.timeout(timeout):
                 while not done():
@@ -267,7 +281,7 @@ class Session:
         except TimeoutError:
             raise Disconnected("the broker stopped taking messages") from None
         finally:
-            self._waiting = False
+            self._waiting -= 1
 
     async def _next_activity(self) -> None:
         self._check()
@@ -283,13 +297,10 @@ class Session:
 async def connect(
     broker: Broker,
     client_id: str | None = None,
-    will: tuple[str, bytes] | None = None,
+    will: Will | None = None,
     persistent: bool = False,
 ) -> AsyncIterator[Session]:
-    """With a `persistent` session, the broker keeps messages until they are acknowledged.
-
-    `will` is a topic and a payload, which the broker retains if the connection breaks.
-    """
+    """With a `persistent` session, the broker keeps messages until they are acknowledged."""
     try:
         password, tls_context = broker.password(), broker.tls_context()
     except InputError as error:  # they may be in the middle of being renewed
@@ -302,7 +313,7 @@ async def connect(
         tls_context=tls_context,
         identifier=client_id or f"headend{random.SystemRandom().getrandbits(64):016x}",
         clean_session=not persistent,
-        will=aiomqtt.Will(*will, qos=1, retain=True) if will else None,
+        will=aiomqtt.Will(will.topic, will.payload, 1, will.retain) if will else None,
         keepalive=KEEPALIVE,
         timeout=_TIMEOUT,
         max_inflight_messages=0,  # a window would let acknowledgements overtake publications

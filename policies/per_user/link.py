@@ -216,6 +216,9 @@ class PerUserLink:
     def ceiling(self, user: str) -> float:
         return self._wanted.ceiling[self._ledger.group[self._slots[user]]]
 
+    def weight(self, user: str) -> float:
+        return self._wanted.weight[self._ledger.group[self._slots[user]]]
+
     def fair_share(self, user: str) -> float:
         book = self._ledger
         return fair_share(self._rules, book.group[self._slots[user]], book.numbers[ledger.WATER])

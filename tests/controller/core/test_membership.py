@@ -133,3 +133,15 @@ def test_a_link_whose_presence_cannot_be_read_holds_k_max():
     assert core.channels == 10
     core.step(BacklogEnds())
     assert core.channels == 4
+
+
+def test_a_reset_removes_the_users_of_one_access_server():
+    core = Core(presence=True)
+    core.send(*(event("arrival", user, via="nas-1", conn=1) for user in "abc"))
+    core.send(event("heartbeat", "c", via=2), event("arrival", "d"), event("reset", "", via="x"))
+    core.step(presence("b"))
+    core.send({"event": "reset", "via": "nas-1"})
+    assert core.users == {"b", "c", "d"}
+    core.restart()
+    core.send({"event": "reset", "via": 2}, event("heartbeat", "a", via="nas-1", conn=2))
+    assert core.users == {"a", "b", "d"}

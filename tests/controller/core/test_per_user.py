@@ -259,3 +259,18 @@ def test_without_a_look_at_the_broker_a_recent_clear_is_still_sent_again():
     core.send(arrivals("d"), departures("d"))
     due = core.engine.rates_to_restore({})
     assert [sorted(rate.user for rate in due[:2]), due[2].user] == [["b", "d"], "c"]
+
+
+def test_a_rate_carries_the_weight_and_the_feeds_context():
+    core = per_user(classes=CLASSES)
+    core.send(event("arrival", "u", context="Ann", **{"class": "gold"}), event("heartbeat", "u"))
+    core.restart()
+    rate = core.link.rate_update("u", "")
+    assert (rate.context, rate.weight) == ("Ann", 3)
+
+
+def test_a_new_capacity_is_published_under_the_same_seq():
+    core = per_user()
+    first = core.updates[-1]
+    core.send(capacity(6e6))
+    assert (core.updates[-1].seq, core.updates[-1].capacity_bps) == (first.seq, 6e6)
