@@ -26,6 +26,7 @@ from headend.controller.core.inputs import (
 )
 from headend.controller.core.outputs import Output, RateCleared, Update
 from headend.controller.core.records import new_id
+from headend.controller.history import History
 from headend.controller.logs import Complaints
 from headend.controller.mqtt import client
 from headend.controller.mqtt.payloads import Message, encode, read
@@ -67,7 +68,12 @@ class Daemon:
         self._loaded: tuple[float, dict[str, int]] | None = saved.metadata.clock, saved.seqs()
         """The state's clock and `seq`s, until they have been compared with the broker's."""
         self.engine = Engine(profiles, saved)
-        self.translator = Translator(profiles, Complaints())
+        self.history, self.complaints = History(self.engine, _STALL), Complaints()
+        self.started_at = time.time()
+        self.last_event_at: float | None = None
+        self.losses: tuple[int, float, str] | None = None
+        """How often messages may have been lost, with the latest time and cause."""
+        self.translator = Translator(profiles, self.complaints)
         self.translator.applied = self.store.applied
         self.clock = Clock(saved.metadata.clock)
         self._saved_cursor = read(self.store.cursor, Probe)
@@ -121,7 +127,9 @@ class Daemon:
         )
         async with client.connect(broker, session_id, will, persistent=True) as session:
             log.info("connected", broker=broker.url, session_resumed=session.resumed)
-            receiver = Receiver(session, self.detector, self.profiles, self._traits)
+            receiver = Receiver(
+                session, self.detector, self.profiles, self._traits, self._note_loss
+            )
             publisher = Publisher(session, self._topics, self.engine, self._traits, known_rates)
             publisher.check_rates, known_rates = self.profiles.any_per_user, {}
             self.clock.run_from(metadata.clock)
@@ -140,9 +148,12 @@ class Daemon:
             finally:
                 self.connection = None
                 self.clock.stop_at(metadata.clock)
+                self.history.interrupt("not connected to the broker")
 
     async def _begin(self, connection: Connection) -> None:
         session, receiver = connection.session, connection.receiver
+        if self.store.has_rows and not session.resumed:
+            self._note_loss("the broker did not keep the daemon's session")
         # Saved before subscribing, or a crash now would find a session and trust it.
         self._inputs += [Outage(), BacklogStarts(), *[MessagesLost()] * (not session.resumed)]
         output = self._step_engine(connection, [])
@@ -160,6 +171,7 @@ class Daemon:
         if time.monotonic() - self._stepped_at > _STALL:
             self.clock.run_from(self.engine.metadata.clock)
             self._inputs += receiver.resume_after_stall()
+            self.history.interrupt("the daemon was suspended, or starved of CPU")
         self._stepped_at = time.monotonic()
         output = self._step_engine(connection, receiver.annotate(publisher.take_echoes(batch)))
         await publisher.publish(output)
@@ -176,7 +188,11 @@ class Daemon:
         """Returns only what is safe to publish."""
         engine, translator, store = self.engine, self.translator, self.store
         inputs, self._inputs = self._inputs + translator.translate(items), []
-        output = engine.step(inputs, self.clock.now(), time.time())
+        events, ts = engine.events, time.time()
+        output = engine.step(inputs, self.clock.now(), ts)
+        self.history.advance(ts, hears_feed=not self.detector.draining)
+        if engine.events > events:
+            self.last_event_at = ts
         output.answers, self.detector.applied = translator.conclude(output), translator.applied
         if translator.split_topic:
             self._traits.note_unusable(translator.split_topic)
@@ -197,6 +213,9 @@ class Daemon:
         engine.fill_in_rates(output.answers)
         self._wake_at = output.wake_at
         return output
+
+    def _note_loss(self, cause: str) -> None:
+        self.losses = self.losses[0] + 1 if self.losses else 1, time.time(), cause
 
     def _commit(self, output: Output) -> None:
         cursor, metadata = self.detector.cursor, self.engine.metadata
@@ -219,7 +238,7 @@ class Daemon:
         return _RETRY_DISK if self.store.failing else ACK_DELAY
 
     def _idle_time(self, connection: Connection) -> float:
-        if self._inputs:
+        if self._inputs or self.history.sweeping:
             return 0.0
         due = min(connection.receiver.due(self._ack_delay), connection.publisher.due)
         return min(due - time.monotonic(), self._wake_at - self.clock.now())

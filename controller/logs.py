@@ -159,9 +159,13 @@ class Complaints:
     """Logs refused input at a limited rate, so that a flood can't fill the disk."""
 
     def __init__(self) -> None:
+        self.latest: dict[str, tuple[float, str, str]] = {}
+        """For each reason: the Unix time, the topic and the detail."""
         self._tokens, self._refilled_at, self._skipped = float(_REFUSAL_BURST), time.monotonic(), 0
 
     def __call__(self, reason: str, topic: str, detail: str) -> None:
+        topic, detail = topic[:_FIELD_LENGTH], detail[:_FIELD_LENGTH]
+        self.latest[reason] = time.time(), topic, detail
         now = time.monotonic()
         elapsed, self._refilled_at = now - self._refilled_at, now
         self._tokens = refilled(self._tokens, elapsed, _REFUSALS_PER_SECOND, _REFUSAL_BURST)
@@ -169,10 +173,6 @@ class Complaints:
             self._skipped += 1
             return
         log.warning(
-            "event refused",
-            reason=reason,
-            topic=topic[:_FIELD_LENGTH],
-            detail=detail[:_FIELD_LENGTH],
-            not_logged=self._skipped,
+            "event refused", reason=reason, topic=topic, detail=detail, not_logged=self._skipped
         )
         self._tokens, self._skipped = self._tokens - 1, 0

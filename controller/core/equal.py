@@ -101,9 +101,13 @@ class EqualSharing:
 
     def measure(self, now: float) -> None:
         state, users, share = self.state, self.statistics.users, self.state.fade[SHARE]
-        used, usable = users / state.channels, users / state.k_min
+        fixed, used, usable = users / state.k_max, users / state.channels, users / state.k_min
         self.statistics.measure(
-            used if used < share else share, usable if usable < share else share, now
+            state,
+            fixed if fixed < share else share,
+            used if used < share else share,
+            usable if usable < share else share,
+            now,
         )
 
     # The count

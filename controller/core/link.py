@@ -22,6 +22,7 @@ from headend.controller.core.profile import Profile
 from headend.controller.core.records import LinkState, Record
 from headend.controller.core.roster import Roster
 from headend.controller.core.statistics import Statistics
+from headend.controller.core.tally import Tally
 from headend.policies import estimate
 from headend.policies.terms import MAX_CHANNELS
 
@@ -38,7 +39,7 @@ class Link:
 
     def __init__(self, state: LinkState, roster: Roster, profile: Profile, now: float) -> None:
         self.state, self.roster, self.profile = state, roster, profile
-        self.statistics = Statistics(((now, 0), (now, 0)))
+        self.statistics = Statistics(((now, 0), (now, 0)), Tally(now, now))
         self.members = Membership(state, roster, self.statistics, profile, now)
         self.members.adopt(profile, now)
         self.sharing = self._make_sharing(now)
@@ -95,15 +96,15 @@ class Link:
             events, live = self._not_overtaken(batch), False
             now = max(self.outage_at, 0.0)  # so that one late event doesn't overtake the next
         name, applied, sharing = self.state.name, len(batch.events), self.sharing
+        tally = self.statistics.tally
         for event in events:
+            if (users := len(present)) > tally.peak_users:  # which may not last until `decide`
+                tally.peak_users = users
             if isinstance(event, Departure):
-                users = len(present)
                 members.depart(event.user, event.conn, now)
                 if live and len(present) < users:
                     sharing.count_departure(users, now)
-            elif (len(present) >= most or isinstance(event, Snapshot)) and self._exceeds(
-                event, most
-            ):
+            elif (users >= most or isinstance(event, Snapshot)) and self._exceeds(event, most):
                 # There may be users whom it can't count, and only k_max is safe for them.
                 members.start_warmup(now)
                 applied -= 1
@@ -117,7 +118,6 @@ class Link:
                 if event.reply_to or not admitted:
                     output.answers.append(Answer(name, event, admitted))
             elif isinstance(event, Heartbeat):
-                users = len(present)
                 members.heartbeat(event, now, live)
                 if live and len(present) > users and now >= self.state.warm_at:
                     sharing.count_correction(users, 1, 0, now)
@@ -177,6 +177,7 @@ class Link:
             floor, cause = state.pin, "pin" if state.pin > users else None
         due = self.sharing.decide(users, floor, cause, now, ts, rises_only)
         self.sharing.measure(now)
+        self.statistics.tally.warming_up = cause == "warmup"
         return due if due < wake else wake
 
     def take_record(self) -> Record | None:

@@ -66,6 +66,9 @@ class PerUserSharing(EqualSharing):
     def rate_of(self, user: str) -> float:
         return self._link.rate(user) if user in self._link else self._link.minimum
 
+    def fair_share(self, user: str) -> float:
+        return self._link.fair_share(user)
+
     def fairness(self, now: float) -> tuple[float, float]:
         return self._link.fairness(now)
 
@@ -111,9 +114,10 @@ class PerUserSharing(EqualSharing):
         return min(due, wake)
 
     def measure(self, now: float) -> None:
-        capacity, link = self.state.capacity, self._link
-        usable = min(self.statistics.users / self.state.k_min, link.capacity / capacity)
-        self.statistics.measure(min(link.allocated / capacity, usable), usable, now)
+        state, link, users = self.state, self._link, self.statistics.users
+        usable = min(users / state.k_min, link.capacity / state.capacity)
+        fixed, used = users * link.minimum / state.capacity, link.allocated / state.capacity
+        self.statistics.measure(state, min(fixed, usable), min(used, usable), usable, now)
 
     def recover(self, now: float, ts: float) -> None:
         super().recover(now, ts)

@@ -6,6 +6,7 @@ from collections import deque
 from msgspec import Struct, field
 
 from headend.controller.core.records import LinkState
+from headend.controller.core.tally import Tally, TallyReading
 
 HISTORY = 20
 _RECENT = 10
@@ -16,8 +17,9 @@ class Decision(Struct, gc=False):
     ts: float
     seq: int
     channels: int
-    users: int
-    tokens: float
+    users: int | None
+    tokens: float | None
+    """These two are not known of a decision from before this process started."""
     reason: str
 
 
@@ -26,6 +28,7 @@ class Statistics(Struct, gc=False):
 
     checkpoints: tuple[tuple[float, int], tuple[float, int]]
     """Two past moments, each with the number of updates by then."""
+    tally: Tally
     history: deque[Decision] = field(default_factory=lambda: deque(maxlen=HISTORY))
     users: int = 0
     updates: int = 0
@@ -59,12 +62,24 @@ class Statistics(Struct, gc=False):
         since, before = self.checkpoints[0]
         return self.updates - before, now - since
 
-    def measure(self, used: float, usable: float, now: float) -> None:
-        """From now on these shares of the configured capacity are in use, and could be."""
+    def measure(
+        self, state: LinkState, fixed: float, used: float, usable: float, now: float
+    ) -> None:
+        """The shares of the configured capacity that users have from now on.
+
+        They have `used`. They would have `fixed` at the minimum rate, and `usable` with no budget.
+        """
         elapsed, self.measured_at = now - self.measured_at, now
         self.used += self.used_share * elapsed
         self.usable += self.usable_share * elapsed
         self.used_share, self.usable_share = used, usable
+        self.tally.follow(state, self.users, fixed, used, usable, now)
+
+    def reading(self, now: float) -> TallyReading:
+        return self.tally.read((self.updates, self.retunes, self.denied), now)
+
+    def take_reading(self, now: float) -> TallyReading:
+        return self.tally.take((self.updates, self.retunes, self.denied), now)
 
     def usage(self, now: float) -> tuple[float, float]:
         """The integral of users / channels, and what an update at every event would make it."""

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import structlog
 
@@ -34,8 +34,14 @@ log = structlog.get_logger()
 
 class Receiver:
     def __init__(
-        self, session: Session, detector: LossDetector, profiles: Profiles, traits: BrokerTraits
+        self,
+        session: Session,
+        detector: LossDetector,
+        profiles: Profiles,
+        traits: BrokerTraits,
+        note_loss: Callable[[str], None],
     ) -> None:
+        self._note_loss = note_loss
         self._session, self._detector, self._traits = session, detector, traits
         self._topics, self._config = profiles.config.topics, profiles.config
         self._filters: list[str] = []
@@ -188,6 +194,7 @@ class Receiver:
         return inputs
 
     def _lose(self, cause: str) -> Input:
+        self._note_loss(cause)
         # Under overload every probe shows a loss.
         if (now := time.monotonic()) >= self._log_at:
             self._log_at = now + PATIENCE
