@@ -115,8 +115,10 @@ class PerUserSharing(EqualSharing):
 
     def measure(self, now: float) -> None:
         state, link, users = self.state, self._link, self.statistics.users
-        usable = min(users / state.k_min, link.capacity / state.capacity)
-        fixed, used = users * link.minimum / state.capacity, link.allocated / state.capacity
+        usable = link.usable / state.capacity if users else 0.0
+        fixed = users * link.minimum / state.capacity
+        # Users in doubt have rates too, which are taken to lie idle.
+        used = link.allocated / state.capacity * users / (len(link) or 1)
         self.statistics.measure(state, min(fixed, usable), min(used, usable), usable, now)
 
     def recover(self, now: float, ts: float) -> None:

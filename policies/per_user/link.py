@@ -25,6 +25,7 @@ newcomers get that.
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
+from operator import mul
 from typing import NamedTuple
 
 from headend.policies.bucket import refilled
@@ -203,6 +204,11 @@ class PerUserLink:
     def allocated(self) -> float:
         """The sum of the rates in force."""
         return self._ledger.numbers[ledger.LIMIT] - ledger.free(self._rules, self._ledger)
+
+    @property
+    def usable(self) -> float:
+        """What the rates could add up to, within the users' ceilings and the capacity."""
+        return min(float(sum(map(mul, self._ledger.members, self._rules.ceiling))), self.capacity)
 
     @property
     def spare_tokens(self) -> float:

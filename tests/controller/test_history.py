@@ -6,12 +6,14 @@ import pytest
 
 from headend.controller.core.inputs import LinkEvents, Snapshot
 from headend.controller.history import DAY, HOUR, MOST_GAPS, History, total
+from headend.policies.rules import terms_of
 from tests.controller.harness import (
     LARGE,
     Core,
     arrivals,
     capacity,
     departures,
+    event,
     message,
     snapshot,
 )
@@ -22,8 +24,8 @@ MIDNIGHT = 20_000.0 * DAY
 class Watched(Core):
     """Links of 2 Mbps, in 10 to 100 channels. A step comes at least every 30 s."""
 
-    def __init__(self, **settings):
-        super().__init__(LARGE, **settings)
+    def __init__(self, policy=LARGE, **settings):
+        super().__init__(policy, **settings)
         self.history, self.offset = History(self.engine, patience=45), MIDNIGHT
         self.step()
 
@@ -61,6 +63,15 @@ def test_the_rates_are_the_integrals_of_what_users_had():
     bits = reading.fixed_bits, reading.used_bits, reading.ideal_bits
     assert [each / 12_000 for each in bits] == pytest.approx([20e3, rate, 100e3], rel=0.02)
     assert core.history.efficiency(core.link) == pytest.approx(rate / 100e3, rel=0.02)
+
+
+def test_the_ideal_of_a_per_user_link_stops_at_its_users_ceilings():
+    core = Watched(terms_of(LARGE), sharing="per-user", classes={"basic": {"max_rate": 50e3}})
+    core.send([event("arrival", user, **{"class": "basic"}) for user in range(3)])
+    core.wait(600)
+    reading = core.total()
+    assert (reading.fixed_bits, reading.ideal_bits) == pytest.approx((1800 * 20e3, 1800 * 50e3))
+    assert core.history.efficiency(core.link) > 0.99
 
 
 @pytest.mark.parametrize(
