@@ -61,7 +61,11 @@ class Entry:
 
     @property
     def is_glob(self) -> bool:
-        return any(mark in self.name for mark in "*?[")
+        return is_glob(self.name)
+
+
+def is_glob(name: str) -> bool:
+    return any(mark in name for mark in "*?[")
 
 
 @dataclass(frozen=True)
@@ -223,9 +227,8 @@ def _entry(
 def _presence(text: str, prefix: str) -> PresenceTopic | None:
     if "/" in text:
         return PresenceTopic.parse(text)
-    return (
-        PresenceTopic.parse(prefix + "/links/{link}/presence/{user}") if parse_flag(text) else None
-    )
+    usual = Topics(prefix).presence("{link}", "{user}")
+    return PresenceTopic.parse(usual) if parse_flag(text) else None
 
 
 def parse_flag(text: str) -> bool:

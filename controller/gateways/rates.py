@@ -71,8 +71,11 @@ class RateTable:
         self._ever_read |= self._read
         self.liveness.wait_for_daemon(now)
 
+    def starting(self, now: float) -> bool:
+        return self.liveness.starting(now) or not self._ever_read
+
     def has_changes(self, now: float) -> bool:
-        if self.liveness.starting(now) or not self._ever_read:
+        if self.starting(now):
             return False
         mode = self._mode_at(now)
         gone = self._unseen and mode[1] and not self._reading

@@ -48,7 +48,7 @@ def run_gateway(
                 log.info("started", http=await stack.enter_async_context(site))
             tasks = [asyncio.create_task(each()) for each in (*work, feed.run)]
             stop = asyncio.Event()
-            for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+            for number in signal.SIGTERM, signal.SIGINT:
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)
             stopping = asyncio.create_task(stop.wait())
             await asyncio.wait([*tasks, stopping], return_when=asyncio.FIRST_COMPLETED)

@@ -32,6 +32,13 @@ class Reply(Struct, omit_defaults=True):
     rate_bps: float | None = None
 
 
+class _PresenceReport(Struct):
+    state: msgspec.Raw
+
+
+_PRESENCE = dict.fromkeys((b"online", b"true", b"1"), True)
+_PRESENCE |= dict.fromkeys((b"offline", b"false", b"0"), False)
+
 encode = msgspec.json.Encoder().encode
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 """What decoding a payload can raise."""
@@ -65,6 +72,15 @@ def _checked(event: FeedEvent) -> FeedEvent:
     if isinstance(event, Arrival) and event.reply_to and not is_topic(event.reply_to):
         raise msgspec.ValidationError("reply_to cannot be part of a topic")
     return event
+
+
+def read_presence(payload: bytes) -> bool | None:
+    """Whether a device says that it is online; None if that can't be told."""
+    text = payload.strip().lower()
+    if text.startswith(b"{"):
+        report = read(text, _PresenceReport)
+        text = bytes(report.state) if report else b"?"
+    return _PRESENCE.get(text.strip(b'"')) if text else False
 
 
 def read(payload: bytes, kind: type[T]) -> T | None:

@@ -10,6 +10,8 @@ PROBE_LINK = "_probe"
 STATUS_PERIOD = 2.0
 """Seconds between the `online` messages, not retained, by which a healthy daemon shows it lives."""
 
+_ANY = ("{link}", "{user}", "+")
+
 # Wildcards, and the characters for which a broker drops the connection.
 _NONCHARACTERS = "".join(
     chr(plane + 0xFFFE) + chr(plane + 0xFFFF) for plane in range(0, 17 << 16, 1 << 16)
@@ -53,6 +55,9 @@ class Topics:
     def control(self, link: str) -> str:
         return f"{self.prefix}/links/{link}/control"
 
+    def presence(self, link: str, user: str) -> str:
+        return f"{self.prefix}/links/{link}/presence/{user}"
+
     def channels(self, link: str) -> str:
         return f"{self.out}/links/{link}/channels"
 
@@ -91,30 +96,31 @@ class Topics:
 
 @dataclass(frozen=True)
 class PresenceTopic:
-    """A pattern such as `devices/{link}/{user}/status`. Without `{link}`, it serves one link."""
+    """A pattern such as `+/{link}/{user}/status`. Without `{link}`, it serves one link."""
 
     levels: tuple[str, ...]
 
     @staticmethod
     def parse(text: str) -> "PresenceTopic":
-        levels = tuple("{user}" if level == "+" else level for level in text.split("/"))
-        fixed = [level for level in levels if level not in ("{user}", "{link}")]
+        levels = tuple(text.split("/"))
+        if "{user}" not in levels:
+            levels = tuple("{user}" if level == "+" else level for level in levels)
         if levels.count("{user}") != 1 or levels.count("{link}") > 1:
             raise ValueError("write it like devices/{link}/{user}/status, with {user} once")
-        if not all(is_level(level) and "{" not in level for level in fixed):
-            raise ValueError("{link} and {user} must be whole levels, and the others plain text")
+        if not all(level in _ANY or (is_level(level) and "{" not in level) for level in levels):
+            raise ValueError("{link}, {user} and + must be whole levels, and the others plain text")
         return PresenceTopic(levels)
 
     @property
     def filter(self) -> str:
-        return "/".join("+" if level.startswith("{") else level for level in self.levels)
+        return "/".join("+" if level in _ANY else level for level in self.levels)
 
     def match(self, topic: str) -> tuple[str | None, str] | None:
         """The link, if the pattern names it, and the user."""
         parts = topic.split("/")
         if len(parts) != len(self.levels):
             return None
-        found = dict(zip(self.levels, parts, strict=True))
-        if any(a != b and not a.startswith("{") for a, b in zip(self.levels, parts, strict=True)):
+        if any(a != b and a not in _ANY for a, b in zip(self.levels, parts, strict=True)):
             return None
+        found = dict(zip(self.levels, parts, strict=True))
         return found.get("{link}"), found["{user}"]

@@ -17,7 +17,7 @@ from headend.controller.core.inputs import (
     Presence,
 )
 from headend.controller.core.outputs import Answer, Output
-from headend.controller.mqtt.payloads import UNREADABLE, Message, read_events
+from headend.controller.mqtt.payloads import UNREADABLE, Message, read_events, read_presence
 from headend.controller.mqtt.redelivery import checksum
 from headend.controller.mqtt.topics import PROBE_LINK
 from headend.controller.store.format import Receipt
@@ -31,7 +31,7 @@ _CURES = {
     "too_many_links": "split the links among prefixes",
     "too_many_users": "split the links among prefixes",
 }
-_PRESENCE = {b"online": True, b"offline": False, b"": False}
+_UNREAD_PRESENCE = "counted as online; send online, offline, true, false, 1, 0 or a JSON `state`"
 
 
 class Translator:
@@ -49,6 +49,7 @@ class Translator:
         self._in_order = True
         self._translated: list[tuple[int, Sequence[Event]]] = []
         self._answers_again: list[Answer] = []
+        self._online_topics: dict[tuple[str, str], set[str]] = {}
 
     def connected(self, applied_before: Iterable[Receipt]) -> None:
         """Takes the receipts of the connection's first messages, if those have come before."""
@@ -143,22 +144,32 @@ class Translator:
                 for name in [found[0]] if found[0] is not None else entries:
                     entry = profiles.config.entry_for(name)
                     if entry is None or entry.presence == topic:
-                        users.append((name, found[1]))
+                        users.append((name, found[1], "+" in topic.levels))
         if not users and profiles.config.topics.is_split_events(message.topic):
             self.split_topic = message.topic
             self._reject("unknown_link", message.topic, "a link's name must be one topic level")
-        online = _PRESENCE.get(message.payload.strip().strip(b'"').lower())
+        online = read_presence(message.payload)
+        if users and online is None:
+            self._reject("invalid", message.topic, _UNREAD_PRESENCE)
         inputs: list[Input] = []
-        for name, user in users:
-            if online is None or not 0 < len(user) <= limits.ID_LENGTH:
-                detail = "expected a device's id, and online or offline"
-                self._reject("invalid", message.topic, detail)
-            else:
-                late = message.resent and not self._in_order
-                inputs.append(
-                    LinkEvents(name, [Presence(user, online, message.retained)], late=late)
-                )
+        for name, user, many_topics in users:
+            if not 0 < len(user) <= limits.ID_LENGTH:
+                self._reject("invalid", message.topic, "a device's id is empty, or too long")
+                continue
+            present = online is not False
+            if many_topics and profiles.get(name):
+                present = self._online_anywhere(name, user, message.topic, present)
+            report = Presence(user, present, message.retained)
+            inputs.append(LinkEvents(name, [report], late=message.resent and not self._in_order))
         return inputs
+
+    def _online_anywhere(self, link: str, user: str, topic: str, online: bool) -> bool:
+        """Under a spare level, a device that has moved leaves `offline` on its old topic."""
+        topics = self._online_topics.pop((link, user), set())
+        (topics.add if online else topics.discard)(topic)
+        if topics and len(self._online_topics) < limits.USERS:
+            self._online_topics[link, user] = topics
+        return bool(topics)
 
     def _unreadable(self, message: Message, error: Exception) -> None:
         reason = "invalid" if isinstance(error, msgspec.ValidationError) else "malformed"

@@ -16,6 +16,25 @@ def follow(
     url: Annotated[
         str, typer.Option("--broker", metavar="URL", help="mqtt://host:1883 or mqtts://host:8883.")
     ],
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Follow this user's own rate.")
+    ] = None,
+    join: Annotated[
+        bool, typer.Option("--join", help="Announce the user, and wait until it is admitted.")
+    ] = False,
+    user_class: Annotated[
+        str | None, typer.Option("--class", metavar="NAME", help="The class to join in.")
+    ] = None,
+    presence: Annotated[
+        bool,
+        typer.Option("--presence", help="Join by the user's presence topic, and not by events."),
+    ] = False,
+    restart: Annotated[
+        bool,
+        typer.Option(
+            "--restart", help="The command keeps running. Restart it for a new rate, or if it ends."
+        ),
+    ] = False,
     prefix: Annotated[str, typer.Option(metavar="TOPIC", help="The daemon's prefix.")] = "headend",
     username: Annotated[str | None, typer.Option(metavar="NAME", help="Log in as this.")] = None,
     password_file: Annotated[
@@ -31,14 +50,18 @@ def follow(
         Path | None, typer.Option(metavar="FILE", help="This user's certificate.")
     ] = None,
     key_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    http: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Serve metrics and health checks here.")
+    ] = None,
     grace: Annotated[
-        float,
+        float | None,
         typer.Option(
             parser=duration,
             metavar="DURATION",
-            help="Drop to the minimum rate once the controller has been away this long.",
+            help="Drop to the minimum rate once the controller has been away this long."
+            "  [default: 60s; 10s with --join]",
         ),
-    ] = "60s",  # type: ignore[assignment]
+    ] = None,
     timeout: Annotated[
         float,
         typer.Option(
@@ -46,13 +69,19 @@ def follow(
         ),
     ] = "30s",  # type: ignore[assignment]
 ) -> None:
-    """Run a command for each update of a link, at an end user.
+    """Run a command for each new rate of a link or of one user, at that user.
 
-    Its environment has HEADEND_RATE_BPS, HEADEND_CHANNELS, HEADEND_LINK, HEADEND_USERS,
-    HEADEND_REASON, HEADEND_EPOCH and HEADEND_SEQ.
+    {rate_bps} and {rate_kbps} in its arguments stand for the rate. Its environment has
+    HEADEND_RATE_BPS, HEADEND_LINK, HEADEND_REASON, HEADEND_EPOCH and HEADEND_SEQ, and for a rate
+    that all users share, HEADEND_CHANNELS and HEADEND_USERS.
     """
     from headend.controller.config.broker import Broker, parse_url
-    from headend.controller.gateways.follower import process as following
+    from headend.controller.config.gateway import GRACE, Gateway
+    from headend.controller.config.settings import parse_address
+    from headend.controller.gateways.follower import process
+    from headend.controller.gateways.follower.command import Command
+    from headend.controller.gateways.follower.joining import JOINED_GRACE, Joining
+    from headend.controller.mqtt.topics import Topics
 
     try:
         host, port, tls = parse_url(url)
@@ -60,5 +89,18 @@ def follow(
         broker = Broker(host, port, tls, False, *login)
     except ValueError as error:
         raise InputError(f"--broker: {error}.") from None
-    to_run = following.Command(command, timeout, password_env)
-    following.follow(broker, prefix.rstrip("/"), link, to_run, grace)
+    try:
+        address = parse_address(http) if http else None
+    except ValueError as error:
+        raise InputError(f"--http: {error}.") from None
+    if (presence or user_class) and not join:
+        raise InputError("--class and --presence say how to join. Add --join.")
+    if grace is None:
+        grace = JOINED_GRACE if join else GRACE
+    process.follow(
+        Gateway("follow", broker, Topics(prefix.rstrip("/")), address, grace),
+        link,
+        Command(command, timeout, password_env, restart),
+        user,
+        Joining(user_class, presence) if join else None,
+    )

@@ -1,182 +1,177 @@
-"""The process around a follower: one task listens to the broker, and another runs the command."""
+"""The process around a follower: the feed listens to the broker, and a task runs the command."""
 
 import asyncio
 import math
 import os
 import shutil
-import signal
 import sys
-import time
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import structlog
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from headend.controller import logs
-from headend.controller.config.broker import Broker
-from headend.controller.core.outputs import Update
-from headend.controller.gateways.follower.rate import (
-    STATUS_TIMEOUT,
-    Follower,
-    environment,
-    read_update,
-)
-from headend.controller.mqtt import client as mqtt
+from headend.controller import limits, logs
+from headend.controller.config.gateway import Gateway
+from headend.controller.config.settings import is_glob
+from headend.controller.gateways.feed import Listener, RateFeed, now
+from headend.controller.gateways.follower.command import Command, Rate
+from headend.controller.gateways.follower.joining import Announcer, Joining
+from headend.controller.gateways.follower.rate import Follower, read_update
+from headend.controller.gateways.liveness import STATUS_TIMEOUT
+from headend.controller.gateways.service import run_gateway
+from headend.controller.mqtt import client
 from headend.controller.mqtt.payloads import Message
-from headend.controller.mqtt.topics import Topics, is_level, is_topic
+from headend.controller.mqtt.topics import is_level, is_topic
 from headend.errors import InputError
 
-_TICK = 0.25
-"""The longest wait. asyncio's timers stand still during a suspend, so none is set for longer."""
-_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-"""A clock that runs during a suspend. Linux's monotonic one does not."""
-_UNHEARD = "nothing heard; check the names, the broker's ACL, and that it keeps retained messages"
+_STEADY = 30.0
+"""A command that ran this long is restarted at once."""
 
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class Command:
-    words: list[str]
-    timeout: float
-    password_env: str | None
-    """An environment variable that the command must not see."""
-
-    async def run(self, update: Update, stderr: int) -> str | None:
-        """Returns what went wrong, if anything did."""
-        inherited = {name: value for name, value in os.environ.items() if name != self.password_env}
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *self.words,
-                env=inherited | environment(update),
-                stdin=asyncio.subprocess.DEVNULL,
-                stderr=stderr,
-                start_new_session=True,
-            )
-        except OSError as error:
-            return str(error)
-        try:
-            async with asyncio.timeout(self.timeout):
-                return f"exit status {status}" if (status := await process.wait()) else None
-        except TimeoutError:
-            return f"still running after {self.timeout:g} s"
-        finally:
-            if process.returncode is None:
-                # Its children go too, or one of them could set an old rate later.
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
-
-
-def follow(broker: Broker, prefix: str, link: str, command: Command, grace: float) -> None:
-    """Apply the link's updates until SIGTERM or SIGINT."""
+def follow(
+    gateway: Gateway,
+    link: str,
+    command: Command,
+    user: str | None = None,
+    joining: Joining | None = None,
+) -> None:
+    """Apply the link's rate, or the user's own if it has one, until SIGTERM or SIGINT."""
     if not is_level(link):
         raise InputError(f"{link!r} is not a link's name. Give one name, without /, + or #.")
-    if not is_topic(prefix):
+    if is_glob(link):
+        raise InputError(f"{link!r} is a pattern. Give the name of the one link to follow.")
+    if not is_topic(prefix := gateway.topics.prefix):
         raise InputError(f"{prefix!r} is not a prefix. Give the daemon's own, without + or #.")
+    if user is not None and not (user.isprintable() and 0 < len(user) <= limits.ID_LENGTH):
+        raise InputError(f"Give `user=` a name of 1 to {limits.ID_LENGTH} printable characters.")
+    if joining and not user:
+        raise InputError("Joining needs a name to announce. Give `user=`.")
+    if joining and joining.presence and (joining.user_class or not is_level(user or "")):
+        raise InputError("A presence topic carries no class, and no /, + or # in the user's name.")
     if not shutil.which(command.words[0]):
         raise InputError(
             f"Cannot run {command.words[0]!r}: no such program, or it is not executable. "
             "There is no shell in between; for one, write: -- sh -c '...'"
         )
-    broker.password()
-    broker.tls_context()
-    logs.configure()
-    asyncio.run(_Process(broker, Topics(prefix), link, command, grace).run())
+    source = _RateSource(gateway, link, user, joining)
+    runner = _CommandRunner(source, command, every_update=not (user or command.keeps_running))
+    run_gateway(gateway, source.feed, [runner.run], runner.metrics, lambda: runner.error)
 
 
-def _now() -> float:
-    return time.clock_gettime(_CLOCK)
-
-
-class _Process:
+class _RateSource(Listener):
     def __init__(
-        self, broker: Broker, topics: Topics, link: str, command: Command, grace: float
+        self, gateway: Gateway, link: str, user: str | None, joining: Joining | None
     ) -> None:
-        self._broker, self._link, self._command = broker, link, command
-        self._topics = {"status": topics.status, "channels": topics.channels(link)}
-        self._follower, self._subscribed = Follower(grace), False
-        self._changed, self._log_refusal = asyncio.Event(), logs.Complaints()
+        self._link, self._user, self._follower = link, user, Follower(gateway.grace)
+        self._announcer = joining and Announcer(gateway.topics, link, user or "", joining)
+        self.filters = [gateway.topics.channels(link)]
+        self.filters += self._announcer.filters if self._announcer else []
+        self.feed = RateFeed(gateway, self, [(link, user)] if user else [])
+        self._complain, self._warn_at = logs.Complaints(), now() + 2 * STATUS_TIMEOUT
 
-    async def run(self) -> None:
-        loop = asyncio.get_running_loop()
-        # The command's stderr goes through the log's queue, so that it can't block either.
-        reader, writer = os.pipe()
-        loop.add_reader(reader, lambda: sys.stderr.buffer.write(os.read(reader, 1 << 16)))
-        listening = mqtt.persist(self._broker, self._connect)
-        tasks = [asyncio.create_task(work) for work in (listening, self._apply(writer))]
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, tasks[0].cancel)
-        with suppress(asyncio.CancelledError):
-            await asyncio.gather(*tasks)
+    def wanted(self) -> Rate | None:
+        """With no rate of its own, a user has the link's. On a per-user link that is the least."""
+        if not self._user:
+            return self._follower.wanted(now())
+        table, announcer = self.feed.table, self._announcer
+        table.take_changes(now())
+        own = table.rates.get((self._link, self._user))
+        if announcer and own and not announcer.filters:
+            announcer.admitted = True  # presence gets no reply
+        if (announcer and not announcer.admitted) or table.starting(now()):
+            return None
+        return own or self._follower.wanted(now())
 
-    async def _connect(self) -> None:
-        try:
-            async with mqtt.connect(self._broker) as session:
-                await self._listen(session)
-        except mqtt.Disconnected:
-            self._follower.disconnected(_now())
-            raise
+    def will(self) -> client.Will | None:
+        return self._announcer.connect() if self._announcer else None
 
-    async def _subscribe(self, session: mqtt.Session) -> None:
-        await session.subscribe(*self._topics.values())
-        if session.refused:
-            # Once a rate is applied, an exit would leave it in force for ever.
-            error = mqtt.Disconnected if self._subscribed else InputError
-            raise error(
-                f"The broker at {self._broker.url} refused a subscription to "
-                f"{' and '.join(sorted(session.refused))}. Allow it in the broker's ACL. "
-                "NATS also refuses a name with a dot or a space."
-            )
-        self._subscribed = True
+    async def tick(self, session: client.Session, now: float) -> None:
+        if not (announcer := self._announcer):
+            return
+        if message := announcer.due(now):
+            await session.publish(message.topic, message.payload, message.retained)
+        if announcer.admitted is None and now >= self._warn_at:
+            self._warn_at = math.inf
+            log.warning("waiting for a rate", cure=announcer.hint())
 
-    async def _listen(self, session: mqtt.Session) -> None:
-        read_at = _now()
-        await self._subscribe(session)
-        log.info("connected", broker=self._broker.url, topic=self._topics["channels"])
-        unheard, warn_at = dict(self._topics), read_at + STATUS_TIMEOUT
-        while True:
-            messages, now = await session.receive(_TICK), _now()
-            if now - read_at > STATUS_TIMEOUT:
-                # What waited in the socket or the network would pass for fresh.
-                raise mqtt.Disconnected("this process was suspended")
-            read_at = now
-            for message in messages:
-                # Only the last level is compared, since RabbitMQ turns a dot into a slash.
-                kind = message.topic.rpartition("/")[2]
-                unheard.pop(kind, None)
-                self._hear(kind, message, now)
-            if now >= warn_at:
-                warn_at = math.inf
-                for topic in unheard.values():
-                    log.warning(_UNHEARD, topic=topic)
-
-    def _hear(self, kind: str, message: Message, now: float) -> None:
+    def hear(self, message: Message, now: float) -> None:
+        # Only the last level is compared, since RabbitMQ turns a dot into a slash.
+        kind = message.topic.rpartition("/")[2]
         if kind == "status":
             self._follower.hear_status(message.payload == b"online", message.retained, now)
-        elif kind == "channels" and message.payload:
-            if update := read_update(message.payload, self._link):
-                self._follower.hear_update(update, message.retained, now)
-            else:
-                self._log_refusal("invalid", message.topic, "not an update of this link")
-        self._changed.set()
+        elif kind != "channels" and self._announcer:
+            self._announcer.hear_reply(message.payload)
+            if self._announcer.admitted is False:
+                log.warning("the link is full; asking again")
+        elif update := read_update(message.payload, self._link):
+            self._follower.hear_update(update, message.retained, now)
+        elif message.payload:
+            self._complain("invalid", message.topic, "not an update of this link")
 
-    async def _apply(self, stderr: int) -> None:
-        """Run the command for the wanted update, skipping those that came while it ran."""
-        tried, retry_at, delays = None, math.inf, mqtt.backoff()
+    def disconnected(self, now: float) -> None:
+        self._follower.disconnected(now)
+
+
+class _CommandRunner:
+    """Runs the command for the wanted rate, skipping those that came in between."""
+
+    def __init__(self, source: _RateSource, command: Command, every_update: bool) -> None:
+        self._source, self._command, self._every_update = source, command, every_update
+        self.error: str | None = None
+        self._applied: Rate | None = None
+        self._runs = self._failures = 0
+
+    async def run(self) -> None:
+        # The command's stderr goes through the log's queue, so that it can't block either.
+        reader, stderr = os.pipe()
+        asyncio.get_running_loop().add_reader(
+            reader, lambda: sys.stderr.buffer.write(os.read(reader, 1 << 16))
+        )
+        tried, retry_at, delays = None, math.inf, client.backoff()
         while True:
-            self._changed.clear()
-            wanted = self._follower.wanted(now := _now())
-            if wanted is None or (wanted == tried and now < retry_at):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(retry_at - now, _TICK)):
-                        await self._changed.wait()
+            wanted = self._source.wanted()
+            if wanted is None or (self._same(wanted, tried) and now() < retry_at):
+                await self._source.feed.changes()
                 continue
-            tried = wanted
+            tried, began, self._runs = wanted, now(), self._runs + 1
             fields = {"seq": wanted.seq, "rate_bps": wanted.rate_bps, "reason": wanted.reason}
-            if error := await self._command.run(wanted, stderr):
-                retry_at = _now() + next(delays)
-                log.warning("the command failed, and will be run again", error=error, **fields)
-            else:
-                retry_at, delays = math.inf, mqtt.backoff()
+            if self._command.keeps_running:
+                log.info("started", **fields)
+                self.error = await self._keep_running(wanted, stderr)
+                tried = wanted if self.error else None
+            elif not (error := await self._command.run(wanted, stderr)):
                 log.info("applied", **fields)
+                self._applied, self.error = wanted, None
+            else:
+                self.error = error
+            if not self.error or now() - began > _STEADY:
+                retry_at, delays = math.inf, client.backoff()
+            if self.error:
+                retry_at, self._failures = now() + next(delays), self._failures + 1
+                log.warning("the command failed, and will be run again", error=self.error, **fields)
+
+    async def _keep_running(self, rate: Rate, stderr: int) -> str | None:
+        """Returns None once another rate is wanted, or why the command ended before then."""
+        running = asyncio.create_task(self._command.run(rate, stderr))
+        self._applied, self.error = rate, None
+        try:
+            while not running.done() and self._same(rate, self._source.wanted()):
+                await self._source.feed.changes()
+            return running.result() if running.done() else None
+        finally:
+            self._applied = None
+            running.cancel()
+            await asyncio.wait([running])
+
+    def _same(self, rate: Rate, other: Rate | None) -> bool:
+        if other is None or self._every_update:
+            return rate == other
+        return rate.rate_bps == other.rate_bps
+
+    def metrics(self) -> Iterator[Metric]:
+        rate = self._applied.rate_bps if self._applied else 0
+        yield GaugeMetricFamily("headend_follow_rate_bps", "The rate in force, or 0", rate)
+        yield CounterMetricFamily("headend_follow_runs", "Starts of the command", self._runs)
+        yield CounterMetricFamily("headend_follow_failures", "Runs that failed", self._failures)

@@ -1,67 +1,52 @@
-"""Which rate an end user should be sending at, given what it has heard. No I/O and no clock.
-
-Only a message that the daemon has just published shows that it lives. A retained one may be of any
-age: a broker that restarts serves whatever it last saved.
-"""
-
-import math
+"""Which update of a link an end user should apply, given what it has heard. No I/O, no clock."""
 
 from msgspec.structs import replace
 
 from headend.controller.core.outputs import Update
+from headend.controller.gateways.liveness import Liveness
 from headend.controller.mqtt.payloads import read
-from headend.controller.mqtt.topics import STATUS_PERIOD
-
-STATUS_TIMEOUT = 2.5 * STATUS_PERIOD
-"""The daemon is absent after this much silence, which allows for one lost `online`."""
 
 
 class Follower:
     """Uses the daemon's update until the daemon has been absent for `grace` seconds."""
 
     def __init__(self, grace: float) -> None:
-        self._grace = grace
+        self._liveness = Liveness(grace)
         self._current: Update | None = None
-        """The update to apply until `_trusted_until`."""
-        self._trusted_until = -math.inf
-        self._starting_until = math.inf
-        """Until then, apply nothing while waiting for the daemon's first message."""
+        """The update to apply while the daemon is trusted."""
         self._received: Update | None = None
         """The newest update on this connection."""
-        self._confirmed = False
-        """Whether the daemon has shown that it lives since that update came."""
 
     def hear_update(self, update: Update, retained: bool, now: float) -> None:
         # `seq` orders updates only while the daemon and the connection last. In between, the state
         # may have been restored from a backup.
-        last = self._received if self._confirmed else None
+        last = self._received if self._liveness.confirmed else None
         if last and update.epoch == last.epoch and not _is_newer(update, last):
             return
-        self._received, self._confirmed = update, False
+        self._received, self._liveness.confirmed = update, False
         if not retained:
             self._confirm(update, now)
         elif not self._current:
             self._current = update
-            self._starting_until = min(self._starting_until, now + STATUS_TIMEOUT)
+            self._liveness.wait_for_daemon(now)
         elif _is_newer(update, self._current) and update.rate_bps < self._current.rate_bps:
             self._current = update  # a cut is safe without confirmation
 
     def hear_status(self, online: bool, retained: bool, now: float) -> None:
         if not online:
-            self._starting_until = -math.inf
-            self._start_grace(now)
+            self._liveness.offline(now)
         elif self._received and not retained:
             self._confirm(self._received, now)
 
     def disconnected(self, now: float) -> None:
         self._received = None
-        self._start_grace(now)
+        self._liveness.disconnected(now)
 
     def wanted(self, now: float) -> Update | None:
         update = self._current
-        if not update or now < self._starting_until:
+        if not update or self._liveness.starting(now):
             return None
-        if now < self._trusted_until or not 0 < update.min_rate_bps < update.rate_bps:
+        if self._liveness.trusted(now) or not 0 < update.min_rate_bps < update.rate_bps:
             return update
         k_max = round(update.channels * update.rate_bps / update.min_rate_bps)
         return replace(update, channels=k_max, rate_bps=update.min_rate_bps, reason="fallback")
@@ -69,12 +54,7 @@ class Follower:
     def _confirm(self, update: Update, now: float) -> None:
         if not self._current or _identity(update) != _identity(self._current):
             self._current = update
-        self._confirmed, self._starting_until = True, -math.inf
-        self._trusted_until = now + STATUS_TIMEOUT + self._grace
-
-    def _start_grace(self, now: float) -> None:
-        self._confirmed = False
-        self._trusted_until = min(self._trusted_until, now + self._grace)
+        self._liveness.confirm(now)
 
 
 def _is_newer(update: Update, other: Update) -> bool:
@@ -100,17 +80,3 @@ def read_update(payload: bytes, link: str) -> Update | None:
         and text.isprintable()
     )
     return update if valid else None
-
-
-def environment(update: Update) -> dict[str, str]:
-    values = {
-        # Whole, for shell arithmetic, and rounded down, so that the rates fit the link.
-        "RATE_BPS": max(math.floor(update.rate_bps), 1),
-        "CHANNELS": update.channels,
-        "LINK": update.link,
-        "USERS": update.users,
-        "REASON": update.reason,
-        "EPOCH": update.epoch,
-        "SEQ": update.seq,
-    }
-    return {f"HEADEND_{name}": str(value) for name, value in values.items()}

@@ -5,6 +5,7 @@ import pytest
 from headend.controller.core.inputs import (
     BacklogEnds,
 )
+from headend.controller.mqtt.payloads import Message
 from tests.controller.harness import (
     LARGE,
     Core,
@@ -145,3 +146,37 @@ def test_a_reset_removes_the_users_of_one_access_server():
     core.restart()
     core.send({"event": "reset", "via": 2}, event("heartbeat", "a", via="nas-1", conn=2))
     assert core.users == {"a", "b", "d"}
+
+
+@pytest.mark.parametrize(
+    ("online", "offline"),
+    [
+        (b"Online\n", b'"OFFLINE"'),
+        (b"true", b"False"),
+        (b"1", b"0"),
+        (b'{"state": "online"}', b'{"seen": 3, "State":"Offline"}'),
+        (b'{"state": true}', b'{"state": 0}'),
+    ],
+)
+def test_devices_report_in_their_own_words(online, offline):
+    core = Core(presence=True)
+    core.step(presence("a", online), presence("b", online), presence("a", offline))
+    assert (core.users, core.translator.invalid["invalid"]) == ({"b"}, 0)
+
+
+@pytest.mark.parametrize(
+    "payload", [b"ready", b'{"state": "OFF"}', b"{}", b'{"state":""}', b"\xff"]
+)
+def test_an_unreadable_report_counts_the_device(payload):
+    core = Core(presence=True)
+    core.step(presence("a", payload))
+    assert (core.users, core.translator.invalid["invalid"]) == ({"a"}, 1)
+
+
+def test_a_device_under_spare_levels_stays_while_any_topic_is_online():
+    core = Core(name="a", presence="+/+/{user}/online")
+    core.step(Message("shop/door/cam/online", b"true"), Message("shop/yard/cam/online", b"false"))
+    core.step(Message("shop/door/cam/status", b"false"), Message("x/y/bell/online", b"1"))
+    assert core.users == {"cam", "bell"}
+    core.step(Message("shop/door/cam/online", b"false"))
+    assert core.users == {"bell"}

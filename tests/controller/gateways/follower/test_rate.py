@@ -7,7 +7,8 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from headend.controller.core.outputs import Update
-from headend.controller.gateways.follower.rate import Follower, environment, read_update
+from headend.controller.gateways.follower.command import environment
+from headend.controller.gateways.follower.rate import Follower, read_update
 
 LIVE, RETAINED = False, True
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from headend.controller.gateways.follower.rate import STATUS_TIMEOUT
+from headend.controller.gateways.liveness import STATUS_TIMEOUT
 from tests.brokers import NATS, RabbitMQ
 from tests.deploy.parts import snapshot, started
 from tests.rig import Daemon, Mosquitto, Wire, example_link, until
