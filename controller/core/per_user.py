@@ -19,12 +19,12 @@ class PerUserSharing(EqualSharing):
     The channel count serves followers that know nothing of rates, and is left to `EqualSharing`.
     """
 
-    __slots__ = ("_departures", "_link", "_minimum", "_roster", "_unpublished")
+    __slots__ = ("_arrivals", "_departures", "_link", "_minimum", "_roster", "_unpublished")
 
     def __init__(
         self, state: LinkState, roster: Roster, statistics: Statistics, profile: Profile, now: float
     ) -> None:
-        self._roster, self._departures = roster, 0
+        self._roster, self._arrivals, self._departures = roster, 0, 0
         self._unpublished: dict[str, str] = {}
         """Users whose rates changed outside a decision, each with the reason."""
         rules, classes = _rules(profile)
@@ -74,7 +74,7 @@ class PerUserSharing(EqualSharing):
 
     def count_arrival(self, users: int, now: float) -> None:
         super().count_arrival(users, now)
-        self._link.count_arrival(now)
+        self._arrivals += 1
 
     def count_departure(self, users: int, now: float) -> None:
         super().count_departure(users, now)
@@ -82,9 +82,8 @@ class PerUserSharing(EqualSharing):
 
     def count_correction(self, users: int, came: int, left: int, now: float) -> None:
         super().count_correction(users, came, left, now)
+        self._arrivals += came
         self._departures += left
-        for _ in range(came):
-            self._link.count_arrival(now)
 
     def decide(
         self, users: int, floor: int, cause: str | None, now: float, ts: float, rises_only: bool
@@ -138,8 +137,11 @@ class PerUserSharing(EqualSharing):
         self.limit = self._link.limit
 
     def _follow_roster(self, now: float) -> dict[str, Member]:
-        """Apply the roster's changes. Returns the users who have a rate already."""
-        link, rated = self._link, {}
+        """Apply the roster's changes. Returns the users who have a rate already.
+
+        Only those who come or go inform the estimates: a refused arrival causes no retune.
+        """
+        link, rated, newcomers = self._link, {}, 0
         for user, change in self._roster.changed.items():
             if not (isinstance(change, Member) and change.grant) and user in link:
                 link.remove(user, now, departed=self._departures > 0)
@@ -150,7 +152,11 @@ class PerUserSharing(EqualSharing):
                 link.add(user, change.user_class)
                 if change.grant:
                     rated[user] = change
-        self._departures = 0
+                else:
+                    newcomers += 1
+        for _ in range(min(newcomers, self._arrivals)):
+            link.count_arrival(now)
+        self._arrivals = self._departures = 0
         return rated
 
     def _grant(self, user: str, reason: str, ts: float) -> None:

@@ -68,8 +68,8 @@ class SavedLink(NamedTuple):
 
 class PerUserLink:
     __slots__ = (
-        *("_changed", "_classes", "_ledger", "_misfits", "_names", "_newcomers", "_numbers"),
-        *("_retry_at", "_rules", "_slots", "_unused", "_wanted"),
+        *("_changed", "_classes", "_due", "_floor", "_ledger", "_misfits", "_names", "_newcomers"),
+        *("_numbers", "_retry_at", "_rules", "_slots", "_unused", "_wanted"),
     )
 
     def __init__(
@@ -82,6 +82,8 @@ class PerUserLink:
     ) -> None:
         self._rules = self._wanted = rules
         self._numbers, self._ledger, self._retry_at = class_numbers, Ledger.new(rules, now), now
+        self._due, self._floor = -math.inf, 0
+        """When the next decision is due, and the floor that the last one had."""
         self._slots: dict[str, int] = {}
         self._newcomers: dict[str, str | None] = {}
         self._names: list[str] = []
@@ -108,7 +110,7 @@ class PerUserLink:
         return user in self._slots or user in self._newcomers
 
     def count_arrival(self, now: float) -> None:
-        """Inform the estimate. Leave it out for old news, and for users who were there already."""
+        """Inform the estimate. Leave it out for old news, refusals and users who were there."""
         estimates.advance(self._rules, self._ledger, now)
         estimates.count_arrival(self._ledger)
 
@@ -116,8 +118,9 @@ class PerUserLink:
         """Add a user, or set the class of one who is there."""
         slot, rules, book = self._slots.get(user), self._rules, self._ledger
         if slot is None:
-            self._newcomers[user] = user_class
+            self._newcomers[user], self._due = user_class, -math.inf
         elif self._classes[slot] != user_class:
+            self._due = -math.inf
             ledger.leave(rules, book, slot)
             self._classes[slot], book.group[slot] = user_class, self._group(user_class)
             self._enter(slot)
@@ -132,12 +135,13 @@ class PerUserLink:
         if departed:
             estimates.count_departure(self._ledger)
         ledger.leave(self._rules, self._ledger, slot)
-        self._names[slot], self._classes[slot] = "", None
+        self._names[slot], self._classes[slot], self._due = "", None, -math.inf
         self._unused.append(slot)
 
     def set_capacity(self, bps: float, now: float) -> None:
         estimates.advance(self._rules, self._ledger, now)
         estimates.report_capacity(self._rules, self._ledger, bps)
+        self._due = -math.inf
 
     def reset(self, now: float) -> None:
         """The state can't be trusted: put everyone at the minimum, with every bucket empty.
@@ -157,9 +161,13 @@ class PerUserLink:
 
         Room is kept as for `floor` users in all, and at `k_max` everyone is at the minimum.
         `needed_only` makes only first rates and the cuts that Room needs, and asks for no waking.
+        A call with no news, before the time that was asked for, changes nothing.
         """
         book = self._ledger
         estimates.advance(self._rules, book, now)
+        if now < self._due and floor == self._floor and not needed_only:
+            return [], self._due
+        self._due, self._floor = -math.inf, floor
         if self._rules is not self._wanted and now >= self._retry_at:
             self._adopt_minimum(now)
         rules, waiting = self._rules, self._rules is not self._wanted
@@ -180,7 +188,10 @@ class PerUserLink:
             changes.append(Change(user, book.rate[slot], reason))
         if waiting:
             return changes, self._retry_at
-        return changes, math.inf if needed_only else rule.next_decision(rules, book)
+        if needed_only:
+            return changes, math.inf
+        self._due = rule.next_decision(rules, book)
+        return changes, self._due
 
     @property
     def limit(self) -> int:

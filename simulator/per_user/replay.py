@@ -29,8 +29,6 @@ ADMITTED, DENIED, RETUNES, USER_TIME, RATE_TIME, SHARE_TIME, UNDER_HALF_TIME, WA
 """Places in `PerUserReplay.totals`. Those named for time are integrals."""
 
 _ROWS_AT_ONCE = 1 << 15
-_HALF = 0.5 - 1e-9
-"""Exactly half is common with steps, and rounding must not make it less."""
 
 
 class _Users(NamedTuple):
@@ -100,6 +98,7 @@ def _replay(
     """Fill `rows`, and return how many there are and whether the chunk is finished.
 
     At one instant, capacity goes first, then departures, then arrivals, and then one decision.
+    A refusal, or a capacity that is as it was, is no cause for one.
     """
     came, step, count, leaving = cursor[0], cursor[1], 0, users.leaving
     while count < _ROWS_AT_ONCE:
@@ -121,6 +120,7 @@ def _replay(
         estimates.advance(rules, book, now)
         if due > now:
             return count, True
+        capacity, news = book.numbers[CAPACITY], totals[WAKE] <= now
         while step < len(chunk.capacity_at) and chunk.capacity_at[step] <= now:
             estimates.report_capacity(rules, book, chunk.capacity[step])
             step += 1
@@ -129,7 +129,7 @@ def _replay(
             put(leaving, slot, NONE, 0.0, 0.0)
             estimates.count_departure(book)
             ledger.leave(rules, book, slot)
-            users.unused[book.counts[USERS]] = slot
+            users.unused[book.counts[USERS]], news = slot, True
         while came < len(chunk.start) and chunk.start[came] <= now:
             if book.counts[USERS] < shares.users_that_fit(rules, book.numbers[CAPACITY]):
                 slot = users.unused[book.counts[USERS]]
@@ -141,6 +141,8 @@ def _replay(
             else:
                 totals[DENIED] += 1
             came += 1
+        if not (news or book.counts[ledger.DRAFTS] or book.numbers[CAPACITY] != capacity):
+            continue
         if strategy.kind == rivals.PRODUCT:
             rule.decide(rules, book, 0, False)
         elif strategy.kind == rivals.SCHEDULE:
@@ -160,14 +162,17 @@ def _replay(
 
 @kernel(ledger, shares, _nrt=False)
 def _under_half(rules: PerUserRules, book: Ledger) -> int:
-    """How many are under half of their fair share. Of the poorest, only those are visited."""
+    """How many are under half of their fair share. Of the poorest, only those are visited.
+
+    Exactly half is common, so a rate may be short of it by the 1 bps that rounding takes.
+    """
     nodes, sizes, level = book.heaps.nodes, book.heaps.sizes, book.numbers[ledger.WATER]
     count = 0
     for place in range(sizes[ledger.WAITING]):
         slot = nodes[place * len(sizes) + ledger.WAITING] >> 1
-        count += book.rate[slot] < _HALF * shares.fair_share(rules, book.group[slot], level)
+        count += book.rate[slot] < shares.fair_share(rules, book.group[slot], level) / 2 - 1
     for group in range(len(rules.weight)):
-        heap, half = ledger.POOREST + 2 * group, shares.fair_share(rules, group, level) * _HALF
+        heap, half = ledger.POOREST + 2 * group, shares.fair_share(rules, group, level) / 2 - 1
         place = 1  # counted from 1, so that the children of p are 2p and 2p + 1
         while place:
             if (

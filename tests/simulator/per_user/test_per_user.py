@@ -10,9 +10,12 @@ import pytest
 from scipy.optimize import brentq
 
 import headend
+from headend.controller.config.profiles import Profiles
 from headend.controller.config.settings import read
+from headend.controller.core.engine import Engine
+from headend.controller.core.inputs import Arrival, CapacityReport, Departure, Heartbeat, LinkEvents
+from headend.controller.core.outputs import RateUpdate
 from headend.policies.per_user import table
-from headend.policies.per_user.link import PerUserLink
 from headend.simulator import traffic
 from headend.simulator.per_user import rivals, training
 from headend.simulator.per_user.score import LinkTraffic, score
@@ -57,31 +60,29 @@ def decided(link):
 
 
 @pytest.mark.parametrize("link", [PLAIN, STEPS])
-def test_the_simulator_decides_as_the_daemons_link_does(files, link):
+def test_the_simulator_gives_the_rates_that_the_daemons_engine_does(files, link):
+    """The engine also hears heartbeats, which must change nothing."""
     stays, fades = files
-    entry = read(config(link)).entries[0]
-    rules = LinkTraffic(entry.terms, entry.rates, None).rules
-    stays = {row: stay for row, stay in enumerate(stays, 1) if stay[1] > stay[0]}
-    times = sorted({*fades, *(time for stay in stays.values() for time in stay[:2])})
-    live, wake, rows = PerUserLink(rules, entry.rates.class_numbers(), times[0]), math.inf, []
+    stays = sorted((a, row, b, kind) for row, (a, b, kind) in enumerate(stays, 1) if b > a)
+    events = defaultdict(list, {now: [CapacityReport(bps)] for now, bps in fades.items()})
+    for _, row, end, _ in stays:
+        events[end].append(Departure(row))
+    for start, row, _, kind in stays:
+        events[start].append(Arrival(row, user_class=kind))
+    simulated = decided(link)[1]
+    for start, row, _ in simulated[::7]:
+        if start + 0.5 < next(end for _, each, end, _ in stays if each == row):
+            events[start + 0.5].append(Heartbeat(int(row)))
+    engine = Engine(Profiles.load(config(link | {"warmup": 0, "expire_after": "1d"})))
+    times, wake, rows = sorted(events, reverse=True), math.inf, []
     while times:
-        now = wake if wake < times[0] else times.pop(0)
-        leaving = [row for row, stay in stays.items() if stay[1] == now and str(row) in live]
-        coming = [row for row, stay in stays.items() if stay[0] == now]
-        if not (leaving or coming or now in fades or now == wake):
-            continue
-        if now in fades:
-            live.set_capacity(fades[now], now)
-        for row in sorted(leaving, key=lambda row: stays[row][0]):
-            live.remove(str(row), now)
-        for row in coming:
-            if len(live) < live.limit:
-                live.count_arrival(now)
-                live.add(str(row), stays[row][2])
-        changes, wake = live.decide(now)
-        rows += [(now, int(user), rate) for user, rate, _ in changes]
+        now = wake if wake < times[-1] else times.pop()
+        output = engine.step([LinkEvents("a", events[now])] if now in events else [], now)
+        wake = output.wake_at
+        rows += [(now, int(r.user), r.rate_bps) for r in output.rates if isinstance(r, RateUpdate)]
     assert len(rows) > 700
-    np.testing.assert_allclose(decided(link)[1], rows, rtol=1e-12)
+    assert engine.links["a"].statistics.denied > 20
+    np.testing.assert_allclose(simulated, rows, rtol=1e-6)
 
 
 def shares(classes, capacity):
