@@ -6,8 +6,11 @@ seconds = sheet.read([start]).numbers(start)
 """
 
 import csv
+import gzip
+import io
 import re
 import signal
+import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +31,7 @@ _HEAD_LINES, _HEAD_BYTES = 100, 1 << 20
 _SEPARATORS = "\t;|, "
 """In order of preference: decimal commas and dates put the last two inside cells."""
 
-_MISSING = ["", "\\N", "NULL", "null", "N/A", "n/a", "NA", "None", "-", "0000-00-00 00:00:00"]
+MISSING = ["", "\\N", "NULL", "null", "N/A", "n/a", "NA", "None", "-", "0000-00-00 00:00:00"]
 _AMBIGUOUS = "is ambiguous. Save the file with no thousands marks and commas between cells"
 
 Known = Callable[[str], bool]
@@ -38,6 +41,12 @@ Known = Callable[[str], bool]
 def plain(name: str) -> str:
     """A column's name without letter case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """Users' text for a message: quoted, and with a count of any that are left out."""
+    shown = ", ".join(repr(name[:40]) for name in names[:most])
+    return shown + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class Cells:
     def missing(self, column: int) -> NDArray[np.bool_]:
         """Which cells are empty, or hold a word for that, such as NULL."""
         cells = self.text(column)
-        empty = cells.is_in(_MISSING).fill_null(True) if cells.dtype == pl.String else None
+        empty = cells.is_in(MISSING).fill_null(True) if cells.dtype == pl.String else None
         return (cells.is_null() if empty is None else empty).to_numpy()
 
     def numbers(self, column: int, strict: bool = True) -> NDArray[np.float64]:
@@ -149,24 +158,11 @@ class Sheet:
     ) -> Cells:
         """Read these columns and lines, or all. Naming the likely `numeric` columns saves time."""
         names = [str(c) for c in dict.fromkeys(range(self.width) if columns is None else columns)]
-        schema = {str(c): pl.Float64 if c in numeric else pl.String for c in range(self.width + 1)}
         beyond, trimmed = str(self.width), pl.col(pl.String).str.strip_chars()
         try:
             frame = (
-                pl.scan_csv(
-                    self.content,
-                    has_header=False,
-                    separator=self.separator,
-                    skip_lines=self.skipped,
-                    schema=schema,
-                    encoding="utf8-lossy",
-                    truncate_ragged_lines=True,
-                    missing_columns="insert",
-                    extra_columns="ignore",
-                    raise_if_empty=False,
-                )
-                .select(*names, beyond)
-                .with_row_index("line", self.skipped + 1)
+                self._scan(numeric)
+                .select(*names, beyond, "line")
                 .filter(True if lines is None else pl.col("line").is_in(lines.implode()))
                 .with_columns(pl.when(trimmed != "").then(trimmed))
                 .collect()
@@ -178,7 +174,7 @@ class Sheet:
                 f"{self.path}: cannot split it into cells ({str(error).splitlines()[0][:120]}). "
                 "Look for a quotation mark that is never closed."
             ) from error
-        if self.header and frame[beyond].null_count() < frame.height:
+        if self.header and self.skipped and frame[beyond].null_count() < frame.height:
             raise InputError(
                 f"{self.path}, line {frame.drop_nulls(beyond)['line'][0]}: there are more cells "
                 f"than the header has names. Put quotes around cells that hold {self.separator!r}."
@@ -187,10 +183,28 @@ class Sheet:
             frame = frame.filter(pl.any_horizontal(pl.col(names).is_not_null()))
         return Cells(self, frame)
 
+    def _scan(self, numeric: Collection[int]) -> pl.LazyFrame:
+        """Each row's line, its cells, and one more column for any cell beyond them."""
+        schema = {str(c): pl.Float64 if c in numeric else pl.String for c in range(self.width + 1)}
+        return pl.scan_csv(
+            self.content,
+            has_header=False,
+            separator=self.separator,
+            skip_lines=self.skipped,
+            schema=schema,
+            encoding="utf8-lossy",
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+            raise_if_empty=False,
+        ).with_row_index("line", self.skipped + 1)
 
-def open_sheet(path: Path, headings: Iterable[str] | Known = ()) -> Sheet:
+
+def open_sheet(
+    path: Path, headings: Iterable[str] | Known = (), content: bytes | None = None
+) -> Sheet:
     """Find the table in a file. Its header is the row, if any, with the most of the `headings`."""
-    content = _content(path)
+    content = _as_text(path, read_file(path) if content is None else content)
     lines = content[:_HEAD_BYTES].decode("utf-8-sig", "replace").split("\n")[:_HEAD_LINES]
     known = headings if callable(headings) else set(map(plain, headings)).__contains__
     separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark, known))
@@ -208,7 +222,7 @@ def open_sheet(path: Path, headings: Iterable[str] | Known = ()) -> Sheet:
         filled = {number: sum(map(bool, row)) for number, row in rows.items()}
         usual = Counter(reversed(filled.values())).most_common(1)[0][0]
         skipped = next(n for n, count in filled.items() if count >= min(usual, max(usual // 2, 2)))
-    if b"#" in content:
+    if b"#" in content and (content.startswith(b"#") or b"\n#" in content):
         content = re.sub(rb"(?m)^#(?:[ \t#].*)?$", b"", content)
     if separator == " ":
         content = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", content)
@@ -218,14 +232,28 @@ def open_sheet(path: Path, headings: Iterable[str] | Known = ()) -> Sheet:
     return Sheet(path, separator, header, sample, skipped, content)
 
 
-def _content(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
+    """A file's bytes, unpacked if it is gzip."""
+    too_large = InputError(f"{path} is larger than {MAX_BYTES >> 30} GiB. Export a part of it.")
     try:
-        size = path.stat().st_size
-        if size > MAX_BYTES or path.is_char_device():
-            raise InputError(f"{path} is larger than {MAX_BYTES >> 30} GiB. Export a part of it.")
+        if path.stat().st_size > MAX_BYTES or path.is_char_device():
+            raise too_large
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read it ({error.strerror}). Check its name.") from error
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    packed, unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)), io.BytesIO()
+    try:
+        while unpacked.write(packed.read(1 << 24)):
+            if unpacked.tell() > MAX_BYTES:
+                raise too_large
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: cannot unpack it ({error}). Copy it again.") from error
+    return unpacked.getvalue()
+
+
+def _as_text(path: Path, content: bytes) -> bytes:
     if content[:200].count(0) > 2:
         raise InputError(
             f"{path} is not UTF-8 text; it may be UTF-16, a workbook or an archive. "

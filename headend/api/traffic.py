@@ -11,7 +11,7 @@ from headend.simulator.traffic import DAY, HOUR, Distribution, Generated, Trace
 from headend.units import TimeUnit, parse_duration
 
 if TYPE_CHECKING:
-    from headend.simulator.logs.reader import Reading
+    from headend.simulator.logs.reading import Reading
     from headend.simulator.scoring.engine_run import LateStart
 
 MAX_ARRIVALS, MAX_HOURS = 1e11, 1e6
@@ -134,14 +134,26 @@ def read_log(
     duration_unit: TimeUnit | None = None,
     time_zone: str | None = None,
     class_column: str | None = None,
+    event_column: str | None = None,
+    user_column: str | None = None,
 ) -> Log:
-    """Read a log with a row for each stay. Whatever is not given is worked out from the file."""
+    """Read a log of stays or of events. Whatever is not given is worked out from the file."""
     # polars is slow to import, and generated traffic doesn't need it.
-    from headend.simulator.logs.columns import Layout
+    from headend.simulator.logs.layout import Layout
     from headend.simulator.logs.reader import read_trace
 
-    columns = start_column, end_column, duration_column
-    layout = Layout(*columns, date_format, time_unit, duration_unit, time_zone, class_column)
+    layout = Layout(
+        start_column=start_column,
+        end_column=end_column,
+        duration_column=duration_column,
+        event_column=event_column,
+        user_column=user_column,
+        class_column=class_column,
+        date_format=date_format,
+        time_unit=time_unit,
+        duration_unit=duration_unit,
+        time_zone=time_zone,
+    )
     return Log(Path(path), *read_trace(Path(path), layout))
 
 

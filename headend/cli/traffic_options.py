@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _LOG_OPTIONS = (
     *("start_column", "end_column", "duration_column", "class_column"),
+    *("event_column", "user_column"),
     *("date_format", "time_unit", "duration_unit", "time_zone"),
 )
 _LOAD_OPTIONS = "holding", "peaks_per_day", "stepped", "bursts", "burst_length", "stays", "hours"
@@ -39,6 +40,8 @@ class TrafficSource(Group):
     end_column: Annotated[str | None, _column("ends")] = None
     duration_column: Annotated[str | None, _column("durations")] = None
     class_column: Annotated[str | None, _column("users' classes")] = None
+    event_column: Annotated[str | None, _column("events, such as login and logout")] = None
+    user_column: Annotated[str | None, _column("users, by which events are paired")] = None
     date_format: Annotated[
         str | None,
         typer.Option(metavar="FORMAT", help="day-first, month-first, or like '%d/%m/%Y %H:%M'."),

@@ -1,1 +1,1 @@
-"""Reads operators' logs of stays."""
+"""Reads operators' logs of stays. `reader` lists the steps: table, columns, stays, checks."""

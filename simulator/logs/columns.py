@@ -1,117 +1,119 @@
-"""Which columns of a log hold the start, the end and the duration of a stay."""
+"""Step 2: which columns hold each stay's times, and which say whose it is and on what link."""
 
 import re
-from dataclasses import dataclass
-from pathlib import Path
-from typing import get_args
+from dataclasses import dataclass, replace
 
-from headend.errors import InputError, check_choice
-from headend.simulator.delimited import Sheet, open_sheet, plain
-from headend.units import TimeUnit
+from headend.errors import InputError
+from headend.simulator.delimited import Sheet, plain, some_of
+from headend.simulator.logs import names
+from headend.simulator.logs.layout import Layout
+from headend.simulator.logs.names import EventKind
+from headend.simulator.logs.shapes import Shape, cells_of, shape_in, shape_of
 
-# These match names without case, spaces or punctuation: "Call start (ms)" is callstartms.
-_OF = "(?:acct|session|call|trip|connection|user|stay|total)?"
-_UNIT = "(?:in)?(?P<unit>[um]?s|millis(?:econds)?|sec(?:ond)?s?|min(?:ute)?s?|h|h(?:ou)?rs?|days?)?"
-_MOMENT = "(?:at|on|date|time|datetime|timestamp|ts)?(?:utc|local|epoch|unix)?"
-_STARTS = "start(?:ed)?|begin|connect(?:ed)?|log[io]n|arrival|arrived?|join(?:ed)?|setup|from"
-_ENDS = "end(?:ed)?|stop(?:ped)?|finish(?:ed)?|disconnect(?:ed)?|logout|logoff|departure|depart"
-_ROLES = {
-    role: re.compile(pattern)
-    for role, pattern in {
-        "start": f"{_OF}{_MOMENT}(?:{_STARTS}){_MOMENT}{_UNIT}",
-        "end": f"{_OF}{_MOMENT}(?:{_ENDS}|leave|hangup|to){_MOMENT}{_UNIT}",
-        "duration": f"{_OF}(?:duration|dur|length|holding|elapsed|stay|sessiontime|(?=sec|min))"
-        f"(?:time)?{_UNIT}",
-        "moment": "calldate|date|day|time|datetime|timestamp|ts",
-    }.items()
-}
-_UNITS = {"us": "us", "ms": "ms", "mil": "ms", "s": "s", "min": "min", "h": "h", "d": "d"}
-_IDENTITY = re.compile(
-    "id$|user|name|mac|ip$|address|caller|src|number|phone|device|modem|account|client|customer"
-    "|subscriber|session$"
-)
-_STAMP = re.compile(r"\d+[-/.]\w+[-/.]\d+.*\d:\d\d")
-_ASTERISK_WIDTHS, _ASTERISK_COLUMNS = range(16, 22), (9, 11, 12)
+Group = tuple[int, ...]
+"""No columns if the log has none for the role. A moment may be two: a date and a time of day."""
 
-
-@dataclass(frozen=True)
-class Layout:
-    """What the user says about a log. Whatever is None is worked out from the file."""
-
-    start_column: str | None = None
-    end_column: str | None = None
-    duration_column: str | None = None
-    date_format: str | None = None
-    time_unit: TimeUnit | None = None
-    duration_unit: TimeUnit | None = None
-    time_zone: str | None = None
-    class_column: str | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("time_unit", self.time_unit, get_args(TimeUnit))
-        check_choice("duration_unit", self.duration_unit, get_args(TimeUnit))
+_MOMENTS = {Shape.STAMP, Shape.DATE, Shape.CLOCK, Shape.NUMBER, Shape.EMPTY}
+_LENGTHS = {Shape.SPAN, Shape.CLOCK, Shape.NUMBER, Shape.EMPTY}
+_DIGIT_CLOCK = r"(?:[01]?\d|2[0-3])?[0-5]\d[0-5]\d|(?:\d?[0-5])?\d"
+"""HHMMSS or HHMM, perhaps without its leading zeros."""
 
 
 @dataclass(frozen=True)
 class Columns:
-    """A moment is one column, or a date and a time of day. An absent one is no columns."""
-
-    start: tuple[int, ...]
-    end: tuple[int, ...]
-    duration: tuple[int, ...]
-    names_users: bool
+    start: Group = ()
+    end: Group = ()
+    duration: Group = ()
+    update: Group = ()
+    """When the stay was last known to be going on."""
+    event: Group = ()
+    """If there is one, rows are events, and `start` holds the time of each."""
+    delay: Group = ()
+    call: Group = ()
+    """An id that a call's legs share, or FreeSWITCH's two: a leg's own and its partner's."""
+    session: Group = ()
+    user: Group = ()
+    server: Group = ()
+    cause: Group = ()
+    user_class: Group = ()
+    link: Group = ()
+    """The one that was named, or else all that may tell links apart."""
+    names_users: bool = False
     """Whether some column tells users apart, so that a repeated row can't be a second user."""
 
+    @property
+    def times(self) -> Group:
+        return (*self.start, *self.end, *self.duration)
 
-def find_columns(path: Path, layout: Layout) -> tuple[Sheet, Columns]:
-    given = layout.start_column, layout.end_column, layout.duration_column
-    names = {plain(part) for name in given if name for part in (name, *name.split("+"))}
-    names = {name for name in names if not name.isdigit()}
-    sheet = open_sheet(
-        path, lambda name: name in names or any(role.fullmatch(name) for role in _ROLES.values())
+
+def find_columns(sheet: Sheet, layout: Layout) -> Columns:
+    found = _find_times(sheet, layout)
+    others = [name for c, name in enumerate(sheet.header) if c not in found.times]
+    user = _named(sheet, layout.user_column) or (*_first(sheet, "device"), *_first(sheet, "user"))
+    legs = sheet.find("uuid"), sheet.find("bleg_uuid")
+    call = _first(sheet, "call") if None in legs else tuple(c for c in legs if c is not None)
+    if call and plain(sheet.header[call[0]]) == "linkedid":
+        user = ()  # a call's legs may name different callers
+    links = [] if layout.one_link else names.ranked(sheet.header, "link")
+    classes = sheet.find("class") if layout.class_column is None else None
+    return replace(
+        found,
+        update=() if found.event else _stamps_only(sheet, "update", found.times),
+        delay=_first(sheet, "delay"),
+        call=call,
+        session=_first(sheet, "session"),
+        user=tuple(column for column in user if column not in found.times),
+        server=_first(sheet, "server"),
+        cause=_first(sheet, "cause"),
+        user_class=_named(sheet, layout.class_column) if classes is None else (classes,),
+        link=_named(sheet, layout.link_column) or tuple(c for rank in links for c in rank),
+        names_users=bool(layout.user_column) or any(map(names.names_someone, others)),
     )
-    if any(map(_STAMP.match, sheet.header)):  # a row of data with a word like Hangup in it
-        sheet = open_sheet(path)
-    start, end, duration = (_named(sheet, name) for name in given)
-    asterisk = _is_asterisk(sheet)
-    if asterisk:
-        start = start or _ASTERISK_COLUMNS[:1]
-        if not end and not duration:
-            end, duration = _ASTERISK_COLUMNS[1:2], _ASTERISK_COLUMNS[2:]
-    start = start or _usual(sheet, "start") or _usual(sheet, "moment")
-    if not end and not duration:
-        end, duration = _usual(sheet, "end"), _usual(sheet, "duration")
-    if not start or not (end or duration):
-        seen = ", ".join(repr(cell[:30]) for cell in (sheet.header or sheet.sample[0])[:12])
+
+
+def _find_times(sheet: Sheet, layout: Layout) -> Columns:
+    start, end = _named(sheet, layout.start_column), _named(sheet, layout.end_column)
+    duration = _named(sheet, layout.duration_column)
+    chosen = bool(end or duration)
+    if not (end and duration):
+        start = start or _usual(sheet, "start", (*end, *duration))
+    if not chosen or not (start or end):
+        end = _usual(sheet, "end", (*start, *duration))
+    if not chosen and not end and start:
+        duration = _duration(sheet, start)
+        end = () if duration else _stamps_only(sheet, "update", start)  # first and last seen
+    elif not duration and not (start and end):
+        duration = _duration(sheet, (*start, *end))
+    elif not chosen:
+        duration = _usual(sheet, "duration", (*start, *end))
+    # A column such as `timestamp` says when, but not what happened then.
+    moment = () if start or (end and duration) else _usual(sheet, "moment", (*end, *duration))
+    event = _named(sheet, layout.event_column)
+    if not event and not (start and end):
+        event = _event(sheet, duration, sure_of_start=bool(start))
+    if event:
+        start, end = start or moment or end, ()
+    elif duration and moment and _stamped_at_the_end(sheet, duration):
+        end = moment
+    else:
+        start = start or moment
+    if not (start if event else sum(map(bool, (start, end, duration))) > 1):
+        seen = some_of(sheet.header or sheet.sample[0], 12)
+        lacking = "each stay's end or duration" if start else "each stay's start"
         raise InputError(
-            f"{path}: can't tell which column holds each stay's "
-            f"{'end or duration' if start else 'start'}, among {seen}. Give `start_column=`, "
-            "and `end_column=` or `duration_column=`, each with a name or a number from 1."
+            f"{sheet.path}: can't tell which column holds {lacking}, among {seen}. Give two of "
+            "`start_column=`, `end_column=` and `duration_column=`, each with a name or a number "
+            "from 1. If rows are events, give `start_column=` for their time and `event_column=`."
         )
-    if len(start) == 1 and _is_clock(sheet, *start):
-        start = (*_date_for(sheet, *start), *start)
-    if len(end) == 1 and len(start) == 2 and _is_clock(sheet, *end):
+    start = _whole_moment(sheet, start, (*end, *duration), layout)
+    if len(end) == 1 and len(start) == 2 and _is_time_of_day(sheet, *end):
         end = (start[0], *end)
-    others = (name for c, name in enumerate(sheet.header) if c not in (*start, *end, *duration))
-    names_users = asterisk or any(_IDENTITY.search(plain(name)) for name in others)
-    return sheet, Columns(start, end, duration, names_users)
+    return Columns(
+        start, _whole_moment(sheet, end, (*start, *duration), layout), duration, (), event
+    )
 
 
-def find_class(sheet: Sheet, layout: Layout) -> int | None:
-    """The column of each user's class: the one that was named, or else one named `class`."""
-    return _named(sheet, layout.class_column)[0] if layout.class_column else sheet.find("class")
-
-
-def unit_in_name(sheet: Sheet, column: int) -> str | None:
-    """The unit that a name such as `duration_ms` or `Start (s)` gives."""
-    name = plain(sheet.header[column]) if sheet.header else ""
-    for role in ("start", "end", "duration"):
-        if (match := _ROLES[role].fullmatch(name)) and match["unit"]:
-            return next(unit for key, unit in _UNITS.items() if match["unit"].startswith(key))
-    return None
-
-
-def _named(sheet: Sheet, name: str | None) -> tuple[int, ...]:
+def _named(sheet: Sheet, name: str | None) -> Group:
     if name is None:
         return ()
     if (column := sheet.find(name)) is not None:
@@ -120,53 +122,129 @@ def _named(sheet: Sheet, name: str | None) -> tuple[int, ...]:
         return (int(name) - 1,)
     if name.count("+") == 1:
         return tuple(column for part in name.split("+") for column in _named(sheet, part))
-    seen = ", ".join(repr(cell[:30]) for cell in (sheet.header or sheet.sample[0])[:40])
+    seen = some_of(sheet.header or sheet.sample[0], 40)
     raise InputError(
         f"{sheet.path} has no column {name!r}. Give one of {seen}, or a number up to {sheet.width}."
     )
 
 
-def _usual(sheet: Sheet, role: str) -> tuple[int, ...]:
-    found = [c for c, name in enumerate(sheet.header) if _ROLES[role].fullmatch(plain(name))]
-    # In a list of calls, these two are more often telephone numbers than times.
-    found = [c for c in found if plain(sheet.header[c]) not in ("from", "to")] or [
-        c for c in found if any(":" in cell[:24] and "@" not in cell for cell in _cells(sheet, c))
-    ]
-    clocks = [column for column in found if _is_clock(sheet, column)]
-    if role != "duration" and len(found) == 2 and len(clocks) == 1:
-        return *(column for column in found if column not in clocks), *clocks
-    if len(found) > 1:
-        role = "start" if role == "moment" else role
+def _first(sheet: Sheet, role: str) -> Group:
+    """The surest column for a role that needs no more than a good guess, if it isn't empty."""
+    found = [column for rank in names.ranked(sheet.header, role) for column in rank]
+    return tuple(sorted(found, key=lambda column: not cells_of(sheet, column))[:1])
+
+
+def _stamps_only(sheet: Sheet, role: str, taken: Group) -> Group:
+    whole = Shape.STAMP, Shape.NUMBER, Shape.EMPTY
+    return tuple(c for c in _first(sheet, role) if c not in taken and shape_in(sheet, c) in whole)
+
+
+def _duration(sheet: Sheet, taken: Group) -> Group:
+    return _usual(sheet, "duration", taken) or _usual(sheet, "part", taken)
+
+
+def _usual(sheet: Sheet, role: str, taken: Group) -> Group:
+    """The column of times that the role's surest name picks out. Two that could be are refused."""
+    lengths = role in ("duration", "part")
+    for rank in names.ranked(sheet.header, role):
+        shapes = {c: shape_in(sheet, c) for c in rank if c not in taken}
+        found = [c for c in shapes if shapes[c] in (_LENGTHS if lengths else _MOMENTS)]
+        # In a list of calls, numbers under these names are telephone numbers.
+        found = [
+            c
+            for c in found
+            if not re.search(r"(?i)(\b|_)(from|to)$", sheet.header[c])
+            or shapes[c] in (Shape.STAMP, Shape.CLOCK)
+        ]
+        if not lengths and len(found) > 1:
+            dates = [c for c in found if _is_date(sheet, c)]
+            clocks = [c for c in found if c not in dates and _is_time_of_day(sheet, c)]
+            if len(found) == 2 and len(dates) == len(clocks) == 1:
+                return *dates, *clocks
+            # A whole date and time is better than a part of it, or than the same in Unix time.
+            found = [c for c in found if shapes[c] is Shape.STAMP] or found
+        if len(found) > 1:
+            role = {"moment": "start", "part": "duration"}.get(role, role)
+            raise InputError(
+                f"{sheet.path}: {' and '.join(map(sheet.name, found[:2]))} could each be the "
+                f"{role} of a stay. Choose with `{role}_column=`."
+            )
+        if found:
+            return tuple(found)
+    return ()
+
+
+def _event(sheet: Sheet, duration: Group, sure_of_start: bool) -> Group:
+    """A column that says, of a good part of the rows, that a stay starts, goes on or stops."""
+    radius, usual = names.ranked(sheet.header, "event")
+    for column in (*radius, *usual, *range(sheet.width if sheet.header else 0)):
+        rows = [row for row in sheet.sample if len(row) > max((column, *duration))]
+        words = {row[column] for row in rows}
+        if column in radius and not sure_of_start:
+            return (column,)
+        if len(words) > 20:
+            continue
+        meanings = {word: names.event_kind(word) for word in words}
+        kinds = [meanings[row[column]] for row in rows]
+        if 3 * sum(map(bool, kinds)) <= len(kinds):
+            continue
+        if not duration:
+            return (column,)
+        # With durations, a status such as "online" or "closed" may describe a whole stay.
+        started = [r[duration[0]] for r, k in zip(rows, kinds, strict=True) if k is EventKind.START]
+        lasting = sum(bool(re.search("[1-9]", cell)) for cell in started)
+        if 2 * lasting < len(started) or (column in usual and not started and not sure_of_start):
+            return (column,)
+    return ()
+
+
+def _stamped_at_the_end(sheet: Sheet, duration: Group) -> bool:
+    """RADIUS tells a session's time only afterwards, as any record tells why a stay ended."""
+    return plain(sheet.name(duration[0])) == "acctsessiontime" or bool(_first(sheet, "cause"))
+
+
+def _whole_moment(sheet: Sheet, moment: Group, taken: Group, layout: Layout) -> Group:
+    """Join a lone date to its time of day, and a lone time of day to its date."""
+    if len(moment) != 1 or layout.time_unit:
+        return moment
+    (column,) = moment
+    rest = [c for c in range(sheet.width) if c != column and c not in taken]
+    if column + 1 in rest and plain(sheet.name(column + 1)) == "endoffset":
+        return moment if layout.date_format else (column, column + 1)
+    if _is_date(sheet, column) and not layout.date_format:
+        clocks = [c for c in rest if shape_in(sheet, c) is Shape.CLOCK]
+        if len(clocks) == 1:
+            return column, *clocks
         raise InputError(
-            f"{sheet.path}: {' and '.join(map(sheet.name, found[:5]))} could each be the {role} "
-            f"of a stay. Choose with `{role}_column=`."
+            f"{sheet.path}: column {sheet.name(column)} holds dates, such as "
+            f"{cells_of(sheet, column)[0]!r}, with no time of day. If that has a column of its "
+            "own, join the two: `start_column='DATE+TIME'`. If they are seconds after all, give "
+            "`time_unit='s'`."
         )
-    return tuple(found)
+    if _is_time_of_day(sheet, column):
+        date = sheet.find("date", "day", "calldate")
+        if date is not None and date != column:
+            if shape_in(sheet, column) is Shape.CLOCK or _is_date(sheet, date):
+                return date, column
+        elif shape_in(sheet, column) is Shape.CLOCK:
+            raise InputError(
+                f"{sheet.path}: column {sheet.name(column)} holds times of day with no date. If "
+                "the dates have a column of their own, join the two: `start_column='DATE+TIME'`."
+            )
+    return moment
 
 
-def _date_for(sheet: Sheet, clock: int) -> tuple[int, ...]:
-    date = sheet.find("date", "day", "calldate")
-    if date is None:
-        raise InputError(
-            f"{sheet.path}: column {sheet.name(clock)} holds times of day with no date. "
-            "If the dates have a column of their own, join the two: `start_column='DATE+TIME'`."
-        )
-    return (date,)
+def _is_date(sheet: Sheet, column: int) -> bool:
+    """A workbook gives a date as its midnight. Under a date's name, any short digits are one."""
+    cells = cells_of(sheet, column)
+    if len(cells) > 2 and all(cell.endswith(" 00:00:00") for cell in cells):
+        return True
+    named = re.search("(date|day)$", plain(sheet.name(column)))
+    digits = bool(named and cells) and all(re.fullmatch(r"\d{5,8}", cell) for cell in cells)
+    return digits or shape_of(cells) is Shape.DATE
 
 
-def _cells(sheet: Sheet, column: int) -> list[str]:
-    return [row[column] for row in sheet.sample if column < len(row) and row[column]]
-
-
-def _mostly(sheet: Sheet, column: int, pattern: str | re.Pattern[str]) -> bool:
-    cells = _cells(sheet, column)
-    return 2 * sum(bool(re.match(pattern, cell)) for cell in cells) > len(cells)
-
-
-def _is_clock(sheet: Sheet, column: int) -> bool:
-    return _mostly(sheet, column, r"\d\d?:\d\d")
-
-
-def _is_asterisk(sheet: Sheet) -> bool:
-    stamped = all(_mostly(sheet, column, _STAMP) for column in _ASTERISK_COLUMNS[:2])
-    return not sheet.header and sheet.width in _ASTERISK_WIDTHS and stamped
+def _is_time_of_day(sheet: Sheet, column: int) -> bool:
+    cells = cells_of(sheet, column)
+    digits = bool(cells) and all(re.fullmatch(_DIGIT_CLOCK, cell) for cell in cells)
+    return digits or shape_of(cells) is Shape.CLOCK

@@ -10,8 +10,13 @@ _SHAPES = 12
 
 _CLOCK = re.compile(
     r"(?<!\d)\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>[.,]\d+)?)?(?P<half>\s*[ap]m\b)?"
-    r"(?P<offset>\s*(?:z\b|[-+]\d\d(?::?\d\d)?$))?",
+    r"(?P<offset>\s*(?:z\b|[-+]\d\d(?::?\d\d)?(?=\]?$)))?",
     re.IGNORECASE,
+)
+DIGIT_DATE = r"(?:19[789]|20[0-6])\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+_DIGITS = re.compile(
+    DIGIT_DATE + r"(?P<gap>[-T _]?)(?:[01]\d|2[0-3])[0-5]\d"
+    r"(?P<seconds>[0-5]\d(?P<fraction>\.\d+)?)?(?P<offset>Z|[-+]\d{4})?"
 )
 _MONTH = re.compile(r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b")
 _WEEKDAY = re.compile(r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
@@ -19,6 +24,9 @@ _WEEKDAY = re.compile(r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
 
 def format_of(cell: str, day_first: bool) -> str | None:
     """The strptime format of a date with a time of day, or None if `cell` isn't one."""
+    if digits := _DIGITS.fullmatch(cell):
+        parts = {"seconds": "%S", "fraction": "%.f", "offset": "%#z"}
+        return f"%Y%m%d{digits['gap']}%H%M" + "".join(parts[key] for key in parts if digits[key])
     clock = _CLOCK.search(cell) if len(cell) < 60 and "%" not in cell else None
     if not clock:
         return None
@@ -27,6 +35,8 @@ def format_of(cell: str, day_first: bool) -> str | None:
     time += (" %p" if clock["half"] else "") + (" %#z" if clock["offset"] else "")
     date = _WEEKDAY.sub("%A", _MONTH.sub("%B", cell.replace(clock[0], "\0")))
     numbers = re.findall(r"\d+", date)
+    if len(numbers) == 1 and re.fullmatch(DIGIT_DATE, numbers[0]):
+        return date.replace(numbers[0], "%Y%m%d").replace("\0", time)
     if "%B" in date and len(numbers) == 2:
         fields = "yd" if len(numbers[0]) == 4 else "dy"
     elif len(numbers) == 3:
@@ -59,7 +69,7 @@ def parse_dates(cells: pl.Series, spelling: str, zone: str | None) -> pl.Series:
         if parsed.null_count() == cells.null_count():
             break
         rest = cells.set(parsed.is_not_null(), None)
-        rest = rest.set(~rest.str.contains(r"[1-9].*:\d\d").fill_null(False), None)
+        rest = rest.set(~rest.str.contains(r"[1-9].*:\d\d|\d{8}").fill_null(False), None)
     return parsed
 
 

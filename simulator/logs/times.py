@@ -1,8 +1,8 @@
-"""A log's cells as seconds, with NaN for those that can't be read."""
+"""A log's columns of times as seconds, with NaN for cells that can't be read."""
 
 import re
+from dataclasses import dataclass
 from datetime import UTC, datetime, time, tzinfo
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -10,70 +10,82 @@ import polars as pl
 
 from headend.errors import InputError
 from headend.simulator.delimited import Cells, Sheet
-from headend.simulator.logs.columns import Columns, Layout, unit_in_name
+from headend.simulator.logs.columns import Columns, Group
 from headend.simulator.logs.dates import format_of, parse_dates
-from headend.simulator.traffic import DAY, HOUR, Floats
+from headend.simulator.logs.durations import SECONDS_IN, read_durations, scaled
+from headend.simulator.logs.layout import Layout
+from headend.simulator.logs.names import unit_in
+from headend.simulator.logs.shapes import Shape, cells_of, shape_in
+from headend.simulator.traffic import DAY, Floats
 
-SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY}
 LATEST = 8e9
 """Past this many seconds, a float can't tell one microsecond from the next."""
 
 _ORDERS = ("day-first", "month-first")
+_SHORT_DIGITS = r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[01]\d|2[0-3])(?:[0-5]\d){1,2}"
 
 
-class Moments(NamedTuple):
-    start: Floats
+@dataclass(frozen=True)
+class Times:
+    """Each is None if the log has no such column."""
+
+    start: Floats | None
     end: Floats | None
-    origin: str | None = None
+    update: Floats | None
+    duration: Floats | None
+    resolution: float
+    """Of the durations, in seconds."""
+    origin: datetime | None
     """For dates: the midnight that the seconds count from."""
-    unit: str = "s"
 
 
-def holds_numbers(sheet: Sheet, columns: tuple[int, ...]) -> bool:
-    """Whether the first rows hold plain numbers there, rather than dates or times."""
-    cells = [row[c] for row in sheet.sample for c in columns if c < len(row)]
-    digits = [cell for cell in cells if re.search(r"\d", cell)]
-    return 2 * sum(not re.search(r"\d[-/:]\w|\d\.\d+\.\d{4}", c) for c in digits) > len(digits)
+def numeric_columns(sheet: Sheet, columns: Columns, layout: Layout) -> list[int]:
+    """Those that are quicker read as numbers than as text."""
+    moments = columns.times if _are_numbers(sheet, columns, layout) else columns.duration
+    return [column for column in moments if shape_in(sheet, column) is Shape.NUMBER]
 
 
-def read_moments(cells: Cells, columns: Columns, layout: Layout) -> Moments:
-    if layout.date_format or not holds_numbers(cells.sheet, columns.start):
-        return _from_dates(cells, columns, layout)
-    start = cells.numbers(columns.start[0], strict=False)
-    end = cells.numbers(columns.end[0], strict=False) if columns.end else None
-    unit = layout.time_unit or unit_in_name(cells.sheet, columns.start[0])
-    unit = unit or _evident_unit(cells, columns.start[0], start, end)
-    if unit == "s":
-        return Moments(start, end)
-    return Moments(_scaled(start, unit), end if end is None else _scaled(end, unit), unit=unit)
-
-
-def read_durations(
-    cells: Cells, column: int, layout: Layout, moments: Moments
-) -> tuple[Floats, float]:
-    """The durations, and the seconds in the unit that they are written in."""
-    unit = layout.duration_unit or unit_in_name(cells.sheet, column)
-    text = cells.text(column)
-    if holds_numbers(cells.sheet, (column,)):
-        if not unit and moments.unit != "s":
-            complaint = f"has no unit, and the starts are in {moments.unit}. Give `duration_unit=`"
+def read_times(cells: Cells, columns: Columns, layout: Layout) -> Times:
+    groups = [group for group in (columns.start, columns.end, columns.update) if group]
+    unit, origin = "s", None
+    if _are_numbers(cells.sheet, columns, layout):
+        moments = [cells.numbers(group[0], strict=False) for group in groups]
+        unit = layout.time_unit or _unit_of(cells, groups[0][0]) or ""
+        end = moments[1] if columns.start and columns.end else None
+        unit = unit or _evident_unit(cells, groups[0][0], moments[0], end)
+        moments = moments if unit == "s" else [scaled(each, unit) for each in moments]
+    else:
+        moments, origin = _from_dates(cells, groups, layout)
+    read = dict(zip(groups, moments, strict=True))
+    start, end, update = map(read.get, (columns.start, columns.end, columns.update))
+    if start is not None and end is not None and columns.end[:-1] == columns.start[:1]:
+        end[end < start] += DAY  # with one date for both, an earlier end is past midnight
+    duration, resolution = None, 1.0
+    for column in columns.duration[:1]:
+        given = layout.duration_unit or _unit_of(cells, column)
+        if not given and unit != "s" and shape_in(cells.sheet, column) is Shape.NUMBER:
+            complaint = f"has no unit, and the times are in {unit}. Give `duration_unit=`"
             raise cells.error(0, column, complaint)
-        return _scaled(cells.numbers(column, strict=False), unit or "s"), SECONDS_IN[unit or "s"]
-    parts = text.str.extract_groups(r"^(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?$").struct.unnest()
-    first, second, third = (part.cast(pl.Float64).to_numpy() for part in parts)
-    short = np.isnan(third) & ~np.isnan(second)
-    if short.any() and unit not in ("min", "h"):
-        complaint = "could start with hours or with minutes. Give `duration_unit='h'` or 'min'"
-        raise cells.error(int(short.argmax()), column, complaint)
-    leading = SECONDS_IN[unit or "s"]
-    seconds = np.where(short, (first + second / 60) * leading, first * HOUR + second * 60 + third)
-    return seconds, 1.0
+        duration, resolution = read_durations(cells, column, given)
+    return Times(start, end, update, duration, resolution, origin)
 
 
-def _scaled(values: Floats, unit: str) -> Floats:
-    # Dividing by 1000 is exact where multiplying by 0.001 is not; spreadsheets' days need rounding.
-    size = SECONDS_IN[unit]
-    return values / round(1 / size) if size <= 1 else np.round(values * size, 3)
+def midnight_before(seconds: float, zone: tzinfo | None) -> datetime:
+    return datetime.combine(datetime.fromtimestamp(seconds, zone).date(), time(), zone)
+
+
+def _are_numbers(sheet: Sheet, columns: Columns, layout: Layout) -> bool:
+    first = columns.start or columns.end
+    if layout.date_format or len(first) > 1:
+        return False
+    shape = shape_in(sheet, first[0])
+    digits = all(cell.isdigit() for cell in cells_of(sheet, first[0]))
+    return shape is Shape.NUMBER or (digits and bool(layout.time_unit))
+
+
+def _unit_of(cells: Cells, column: int) -> str | None:
+    name = cells.sheet.header[column] if cells.sheet.header else ""
+    return "s" if re.fullmatch("(?i)acct.?session.?time", name) else unit_in(name)
 
 
 def _evident_unit(cells: Cells, column: int, start: Floats, end: Floats | None) -> str:
@@ -87,31 +99,46 @@ def _evident_unit(cells: Cells, column: int, start: Floats, end: Floats | None) 
     if 30_000 < low <= high < min(low + 1500, 60_000) and brief and (start[rows] % 1).any():
         complaint = "may be a spreadsheet's count of days. Give `time_unit='d'` if so, or else s"
         raise cells.error(int(rows[0]), column, complaint)
+    if usual > 2e9 and all(re.fullmatch(_SHORT_DIGITS, f"{each:.0f}") for each in start[rows]):
+        spelling = "%y%m%d%H%M" + "%S" * int(usual > 1e10)
+        complaint = f"may be a date. Give `date_format={spelling!r}` if so, or else `time_unit=`"
+        raise cells.error(int(rows[0]), column, complaint)
     for unit in ("ms", "us", "ns"):
         if 6e8 < usual * SECONDS_IN[unit] < 4e9:
             return unit
     if abs(usual) > LATEST:
-        complaint = "is too large for seconds. Give `time_unit=`, or `date_format='%Y%m%d%H%M%S'`"
+        complaint = "is too large for seconds. Give `time_unit=`, or `date_format='%d%m%Y%H%M%S'`"
         raise cells.error(int(rows[0]), column, complaint)
     return "s"
 
 
-def _from_dates(cells: Cells, columns: Columns, layout: Layout) -> Moments:
+def _from_dates(cells: Cells, groups: list[Group], layout: Layout) -> tuple[list[Floats], datetime]:
     zone = _zone(layout.time_zone)
-    texts = [
-        cells.text(first) + " " + cells.text(rest[0]) if rest else cells.text(first)
-        for first, *rest in filter(None, (columns.start, columns.end))
-    ]
-    both = pl.concat(texts)
-    micros = _parse_either_way(cells, columns.start[0], both, layout).cast(pl.Float64).to_numpy()
-    start, end = micros[: len(cells)], micros[len(cells) :]
-    earliest = np.fmin.reduce(start, where=start > 1e14, initial=LATEST * 1e6)  # 1970 means none
-    day = datetime.fromtimestamp(earliest / 1e6, zone).date()
-    origin = datetime.combine(day, time(), zone).timestamp() * 1e6
-    start, end = (start - origin) / 1e6, (end - origin) / 1e6
-    if len(columns.end) == 2 and columns.end[0] == columns.start[0]:
-        end[end < start] += DAY  # with one date for both, an earlier end is past midnight
-    return Moments(start, end if columns.end else None, day.isoformat())
+    text = pl.concat([_joined(cells, group, layout) for group in groups])
+    micros = _parse_either_way(cells, groups[0][0], text, layout).cast(pl.Float64).to_numpy()
+    first = micros[: len(cells)]
+    earliest = np.fmin.reduce(first, where=first > 1e14, initial=LATEST * 1e6)  # 1970 means none
+    origin = midnight_before(earliest / 1e6, zone)
+    return np.split((micros - origin.timestamp() * 1e6) / 1e6, len(groups)), origin
+
+
+def _joined(cells: Cells, group: Group, layout: Layout) -> pl.Series:
+    """A moment's text, from its one column or its two."""
+    if len(group) == 1:
+        return cells.text(group[0])
+    date, clock = cells.text(group[0]).str.strip_suffix(" 00:00:00"), cells.text(group[1])
+    if digits := shape_in(cells.sheet, group[1]) is Shape.NUMBER:
+        clock = clock.str.zfill(6 if clock.str.contains(r"^\d{5}").any() else 4)
+    short = shape_in(cells.sheet, group[0]) is Shape.NUMBER
+    if short and "%" not in (layout.date_format or ""):
+        names = "+".join(cells.sheet.name(column).strip("'") for column in group)
+        spelling = "%y%m%d " + ("%H%M%S" if digits else "%H:%M:%S")
+        complaint = (
+            "is a date whose year, month and day could be in any order. Give "
+            f"`start_column={names!r}` and a format such as `date_format={spelling!r}`"
+        )
+        raise cells.error(0, group[0], complaint)
+    return date + " " + clock
 
 
 def _parse_either_way(cells: Cells, column: int, text: pl.Series, layout: Layout) -> pl.Series:

@@ -7,27 +7,10 @@ from hypothesis import strategies as st
 
 from headend.errors import InputError
 from headend.simulator.delimited import open_sheet
-from headend.simulator.logs.columns import Layout
-from headend.simulator.logs.reader import read_trace
 
 CLEAN = "start,end\n10.5,1200.25\n20,30\n1500,1600\n"
 STAYS = [(10.5, 1200.25), (20, 30), (1500, 1600)]
 DAYS = [(36000, 36180), (86340, 86460), (90000, 90060)]
-
-
-@pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    return tmp_path_factory.mktemp("logs") / "log.csv"
-
-
-@pytest.fixture(scope="module")
-def read(path):
-    def read(content, **layout):
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        trace, reading = read_trace(path, Layout(**layout))
-        return list(zip(trace.start.tolist(), trace.end.tolist(), strict=True)), reading
-
-    return read
 
 
 def dated(row, header="start,end", first=datetime(2024, 1, 31)):
@@ -71,6 +54,7 @@ def test_files_as_people_save_them_give_the_clean_result(read, content):
     [
         *("%F %T", "%FT%TZ", "%FT%T.%f+00:00", "%F %T+00", "%F %T UTC", "%Y/%m/%d %H:%M"),
         *("%d/%m/%Y %T", "%-m/%-d/%Y %-I:%M %p", "%d.%m.%y %H:%M", "%d-%b-%Y %T", "%F %T,000"),
+        *("%Y%m%d%H%M%S", "%Y%m%d%H%M", "%Y%m%dT%H%M%SZ", "%Y%m%d %T", "[%d/%b/%Y:%T +0000]"),
         *("%B %d, %Y %I:%M:%S %p", "%a %b %e %T %Y"),
     ],
 )
@@ -84,6 +68,26 @@ def test_dates_in_any_usual_spelling(read, spelling):
     [
         (dated("{0:%F},{0:%T},{1:%T}", "date,start,end"), {}),
         (dated("{0:%F},{0:%T},{2}", "Date,Time,Seconds"), {}),
+        (dated("{0:%Y%m%d},{0:%-H%M%S},{2}", "date,time,duration"), {}),
+        (dated("{0:%Y%m%d},{0:%H%M},{1:%H%M}", "date,start,end"), {}),
+        (dated("{0:%F},{0:%T},{2}", "date,entry,duration"), {}),
+        (dated("{0:%y%m%d},{0:%T},{2}", "date,time,dur"), {"date_format": "%y%m%d %H:%M:%S"}),
+        (dated("{1:%F %T},{2}", "Logout Time,Session Duration"), {}),
+        (dated("{1:%F %T},{2}", "Timestamp,Acct-Session-Time"), {}),
+        (dated("{1:%F %T},{2}", "timestamp,duration"), {"end_column": "timestamp"}),
+        (dated("{1:%F %T},{2}", ""), {"end_column": "1", "duration_column": "2"}),
+        (dated("{0:%F %T},{1:%F %T}", "first_seen,last_seen"), {}),
+        (dated("{0:%F %T},{1:%F %T}", "Client Connect Time,Client Disconnect Time"), {}),
+        (dated("ann,{0:%F %T},{1:%F %T},1", "login,from-time,till-time,Talk Time (min)"), {}),
+        (dated("{0:%F %T},1,{1:%F %T},2", "start_stamp,start_epoch,end_stamp,end_epoch"), {}),
+        (dated("{0:%F %T},Closed,{2}", "date,status,duration"), {}),
+        (dated("{0:%F %T},connected,{2}", "date,type,duration"), {}),
+        (
+            dated(
+                "{1:%F %T},{0:%F %T},{1:%F %T}", "scheduledStartTime,actualStartTime,actualEndTime"
+            ),
+            {},
+        ),
         (dated("{0:%F},{0:%T},{1:%F},{1:%T}", "start_date,start_time,end_date,end_time"), {}),
         (dated("{0:%F %T},{1:%F %T}").replace("10:03:00", "10:03"), {}),
         (dated("{0:%F},{0:%T},{2}", "a,b,c"), {"start_column": "a+b", "duration_column": "C"}),
@@ -103,6 +107,42 @@ def test_numbers_in_other_units(read):
     assert read("start,end\n1700000000500,1700000001000")[0] == [(1700000000.5, 1700000001)]
     assert read("start,end\n45000.25,45000.5", time_unit="d")[0] == [(3888021600, 3888043200)]
     assert read("start,duration\n0,1:30", duration_unit="min")[0] == [(0, 90)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "seconds"),
+    [
+        *(("uptime", cell, 1391) for cell in ("23m11s", "23 min 11 sec", "0h:23m:11s", "PT23M11S")),
+        *(("uptime", cell, 93784) for cell in ("1d02:03:04", "1 day, 2:03:04", "1.02:03:04")),
+        ("Time Online", "1w1d", 8 * 86400),
+        ("Connection Time", "1 hour and 5 minutes", 3900),
+        ("duration", "1,5 h", 5400),
+        ("duration", "1s250ms", 1.25),
+        ("duration", "26:03:04", 93784),
+        ("Talk Time (min)", "1.5", 90),
+        ("Duration [h]", "0.5", 1800),
+        ("Duration (m)", "2", 120),
+        ("Minutes Used", "2", 120),
+        ("sessionLengthMillis", "1500", 1.5),
+        ("durationms", "1500", 1.5),
+        ("Length (mm:ss)", "1:30", 90),
+        ("Duration (hh:mm)", "1:30", 5400),
+        ("billsec", "7", 7),
+    ],
+)
+def test_a_duration_has_its_unit_in_its_name_or_its_value(read, name, cell, seconds):
+    assert read(f'start,{name}\n0,"{cell}"\n')[0] == [(0, seconds)]
+
+
+@given(st.lists(st.integers(1, 3_000_000), min_size=1, max_size=8))
+def test_any_duration_with_units_comes_back(read, lengths):
+    def spelled(seconds):
+        amounts = seconds // 604800, seconds // 86400 % 7, seconds // 3600 % 24
+        amounts += seconds // 60 % 60, seconds % 60
+        return "".join(f"{n}{unit}" for n, unit in zip(amounts, "wdhms", strict=True) if n)
+
+    stays, _ = read("start,uptime\n" + "".join(f"0,{spelled(each)}\n" for each in lengths))
+    assert [end for _, end in stays] == lengths
 
 
 def test_a_change_of_the_clocks(read):
@@ -125,18 +165,19 @@ def test_a_radius_export_accounts_for_every_row(read):
         "7,gus,2024-05-01 00:04:00,\\N,2024-05-01 00:04:00,0\n"
         "8,hal,2024-05-01 00:05:00,\\N,2024-05-01 00:04:00,\\N\n"
         "9,ivy,1970-01-01 00:00:00,\\N,1970-01-01 00:01:00,60\n"
+        "10,jo,\\N,\\N,2024-05-01 00:03:20,10\n"
         "Total,,,,,280\n"
     )
-    assert stays == [(5, 35), (60, 120), (60, 120)]
+    assert stays == [(5, 35), (60, 120), (60, 120), *[(180, 200)] * 3, (190, 200)]
     assert {reason: (f.rows, f.first_line) for reason, f in reading.set_aside.items()} == {
         "repeated": (1, 4),
-        "open": (3, 6),
         "zero_length": (1, 9),
         "backwards": (1, 10),
         "far_off": (1, 11),
-        "unreadable": (1, 12),
+        "unreadable": (1, 13),
     }
-    assert "Went by the duration in 1 row (line 5)" in reading.summary()
+    assert "the duration in 1 row (line 5)" in reading.summary()
+    assert "Took 3 rows (lines 6, 7, 8) to last to the end" in reading.summary()
 
 
 def test_equal_times_with_no_user_named_are_two_users(read):
@@ -171,7 +212,21 @@ def test_an_asterisk_log(read, more):
         ("start,end\n01/02/2024 10:00,01/02/2024 11:00\n", {}, "day-first or month-first"),
         ("start,end\n10:00,11:00\n", {}, "no date"),
         ("start,end\n45000.25,45000.5\n", {}, "`time_unit='d'`"),
-        ("start,end\n20240131100000,20240131110000\n", {}, "`date_format="),
+        ("start,end\n31012024100000,31012024110000\n", {}, "`date_format="),
+        ("start,end\n2401311000,2401311100\n", {}, "`date_format='%y%m%d%H%M'`"),
+        ("date,entry,duration\n240131,9:00:00,60\n", {}, r"date\+entry.*%y%m%d %H:%M:%S"),
+        ("date,time,duration\n31012024,90000,60\n", {}, "in any order"),
+        ("date,duration\n20240131,60\n20240201,60\n", {}, "no time of day"),
+        ("start,duration\n20240131,60\n20240201,60\n", {}, "no time of day"),
+        ("start,duration\n" + "1,1800\n2,1700\n4,1900\n" * 4, {}, "30 min can't be right.* 3 s"),
+        ("start,duration\n" + "0,1800000\n90000,1700000\n" * 6, {}, "`duration_unit=`"),
+        ("time,event\n1,login\n2,logout\n", {}, "`user_column=`"),
+        ("time,user,event\n1,a,login\n2,a,bye\n", {}, "'bye', and no event that ends"),
+        (b"PK\x03\x04 not a workbook", {}, "damaged"),
+        (b"PAR1 not a table", {}, "damaged"),
+        ('{"start": 1, "end": 2}\n{"start": 3', {}, "damaged"),
+        (b"\x1f\x8b\x08 cut short", {}, "cannot unpack"),
+        (",".join(f"c{n}" for n in range(15)) + "\n" + "1," * 14 + "1", {}, "'c11' and 3 more"),
         ("start,duration\n1,1:30\n", {}, "hours or with minutes"),
         ("start,duration\n1700000000500,30\n", {}, "`duration_unit="),
         ("start,end,duration\n1,61,60000\n", {}, "`duration_unit="),
@@ -215,13 +270,18 @@ _CELLS = st.sampled_from(
             "1:30",
         ),
         *("10:00:00", "2024-01-31", "2024-01-31 10:00", "9999-12-31 23:59:59", "1/2/3 4:05 pm"),
-        *("0001-01-01 00:00Z", "start", "end"),
+        *("0001-01-01 00:00Z", "start", "end", "stop", "update", "Accounting-On", "5m", "20240131"),
     ]
 )
 
 
 @given(
-    st.sampled_from(["", "start,end", "id,start,end,duration", "date,time,dur", "start,duration"]),
+    st.sampled_from(
+        [
+            *("", "start,end", "id,start,end,duration", "date,time,dur", "start,duration"),
+            *("end,uptime", "time,event,user,duration", "start,end,last_seen,call_id"),
+        ]
+    ),
     st.lists(st.lists(_CELLS, min_size=1, max_size=4), max_size=4),
     st.sampled_from(",;\t "),
 )

@@ -1,0 +1,62 @@
+"""Tells a log's links apart, and gives each its own stays."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from headend.errors import InputError
+from headend.simulator.logs.columns import Group
+from headend.simulator.logs.draft import Draft
+from headend.simulator.traffic import Classes, Trace
+
+MAX_LINKS = 100_000
+_STRAYS = 0.05
+"""A log is one link's if no more than this share of its stays name others."""
+
+
+def link_names(draft: Draft) -> pl.Series:
+    """Each stay's link, from the column that was named. Two columns are joined by a hyphen."""
+    parts = pl.DataFrame([draft.text(column) for column in dict.fromkeys(draft.columns.link)])
+    return parts.select(pl.concat_str(pl.all(), separator="-")).to_series()
+
+
+def evident_links(draft: Draft) -> tuple[Group, int]:
+    """A usual column that plainly holds several links, and how many; or no column, and 1."""
+    for column in draft.columns.link:
+        counts = draft.text(column).drop_nulls().unique_counts().to_numpy()
+        # A column with a new value every few rows holds something else, such as dialled numbers.
+        if 1 < len(counts) <= len(draft) / 3 and counts.max() < (1 - _STRAYS) * counts.sum():
+            return (column,), len(counts)
+    return (), 1
+
+
+def as_codes(text: pl.Series) -> Classes:
+    """The distinct texts in order, and each row's place among them."""
+    names = text.unique().sort()
+    return Classes(names.to_list(), text.cast(pl.Enum(names)).to_physical().to_numpy().astype(int))
+
+
+def split(draft: Draft, trace: Trace) -> dict[str, Trace]:
+    """Each link's stays, on the whole log's clock and with their rows in it."""
+    names, codes = as_codes(link_names(draft).str.normalize())
+    if len(names) > MAX_LINKS:
+        sheet = draft.cells.sheet
+        raise InputError(
+            f"{sheet.path}: column {sheet.name(draft.columns.link[0])} names {len(names):,} links, "
+            f"and the most is {MAX_LINKS:,}. Give another `link_column=`."
+        )
+    order = codes.astype(np.min_scalar_type(len(names))).argsort(kind="stable")
+    start, end = trace.start[order], trace.end[order]
+    rows = order if trace.rows is None else trace.rows[order]
+    classes = trace.classes and Classes(trace.classes.names, trace.classes.codes[order])
+    links = {}
+    for name, edges in zip(names, pairwise([0, *np.bincount(codes).cumsum()]), strict=True):
+        own = slice(*edges)
+        links[name] = Trace(start[own], end[own], rows=rows[own])
+        if classes:  # only its own, since RADIUS may give each session a class
+            used, numbers = np.unique(classes.codes[own], return_inverse=True)
+            own_classes = Classes([classes.names[each] for each in used], numbers)
+            links[name] = replace(links[name], classes=own_classes)
+    return links
