@@ -35,7 +35,7 @@ def encode(folder):
     subprocess.run(["ffmpeg", "-v", "error", *inputs, *coding.split(), *quick, video], check=True)
     probe = subprocess.run([*COMMAND.split()[:-1], video], check=True, capture_output=True)
     packets.write_bytes(probe.stdout)
-    return read_packets(packets)
+    return read_packets(packets)[:2]
 
 
 def main():

@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection
+from typing import ParamSpec, TypeVar
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_LISTED = 100
 _PARAMETER = re.compile(r"`([a-z_]+)=([^`]*)`")
 
 
@@ -28,3 +32,29 @@ def check_choice(parameter: str, value: str | None, choices: Collection[str]) ->
     """Refuse a name that is not among the choices. None stands for a default, and passes."""
     if value is not None and value not in choices:
         raise InputError(f"`{parameter}={value!r}` is unknown. Choose from {', '.join(choices)}.")
+
+
+class Errors:
+    """Gathers errors, so that one run can report them all."""
+
+    def __init__(self) -> None:
+        self._messages: dict[str, None] = {}
+
+    def add(self, error: InputError) -> None:
+        self._messages[str(error)] = None
+
+    def attempt(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T | None:
+        try:
+            return work(*args, **kwargs)
+        except InputError as error:
+            self.add(error)
+            return None
+
+    def raise_any(self) -> None:
+        messages = list(self._messages)
+        if len(messages) > 1:
+            more = len(messages) - _LISTED
+            lines = messages[:_LISTED] + [f"and {more:,} more."] * (more > 0)
+            raise InputError("\n  ".join([f"There are {len(messages):,} errors.", *lines]))
+        if messages:
+            raise InputError(messages[0])

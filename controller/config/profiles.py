@@ -1,12 +1,13 @@
 """Joins each entry of the configuration to its policy file. The daemon and `check` share this."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
-from headend.controller.config.settings import Config, ConfigSource, Entry, read
+from headend.controller.config.settings import Config, ConfigSource, Entry, read_valid_parts
 from headend.controller.core.profile import Profile
 from headend.controller.mqtt.topics import PresenceTopic, is_level
-from headend.errors import InputError
+from headend.errors import Errors, InputError
 from headend.policies import policy_file
 from headend.policies.per_user.terms import PerUserRules
 from headend.policies.policy import Policy
@@ -49,17 +50,21 @@ class Profiles:
                 self.presence.setdefault(entry.presence, []).append(entry.name)
 
     @staticmethod
-    def load(source: ConfigSource) -> "Profiles":
-        """Read and check all that the daemon needs before it starts."""
-        config = read(source)
+    def load(source: ConfigSource, *more_checks: Callable[[Config], object]) -> "Profiles":
+        """Read and check all that the daemon needs before it starts, and report every error."""
+        config = read_valid_parts(source, errors := Errors())
         if broker := config.given_broker:
-            broker.password()
-            broker.tls_context()
+            errors.attempt(broker.password)
+            errors.attempt(broker.tls_context)
         loaded = dict(config.policies)
         by_entry = {
-            entry.name: make_profile(entry, load_policy(config, entry, loaded), config.time_scale)
+            entry.name: make_profile(entry, policy, config.time_scale)
             for entry in config.entries
+            if (policy := errors.attempt(load_policy, config, entry, loaded))
         }
+        for check in more_checks:
+            errors.attempt(check, config)
+        errors.raise_any()
         return Profiles(config, by_entry)
 
     def get(self, link: str) -> Profile | None:

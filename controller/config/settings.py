@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import yaml
-
 from headend.controller.config.broker import Broker, parse_url
 from headend.controller.config.sharing import SHARING_KEYS, read_sharing
 from headend.controller.config.yaml_reader import Section
 from headend.controller.mqtt.topics import PROBE_LINK, PresenceTopic, Topics, is_level, is_topic
-from headend.errors import InputError
+from headend.errors import Errors, InputError
 from headend.policies.per_user.terms import Rates
 from headend.policies.policy import Policy
 from headend.policies.terms import Terms, channel_range
@@ -95,10 +93,7 @@ class Config:
         return _beside(self.path, name)
 
     def gateway_section(self, name: str, keys: Collection[str]) -> Section:
-        """An empty one, if the file has none."""
-        if name in self.top.names():
-            return self.top.section(name, keys)
-        return Section(self.path, yaml.MappingNode("", []), name, keys)
+        return self.top.strict_section(name, keys)
 
     def entry_for(self, link: str) -> Entry | None:
         """The first entry that matches a link's name."""
@@ -116,6 +111,7 @@ class Config:
         if entry := own or (name and self.entry_for(name)):
             return entry
         names = ", ".join(repr(entry.name) for entry in self.entries[:10])
+        names += f" and {len(self.entries) - 10:,} more" * (len(self.entries) > 10)
         cause = f"no entry matches {name!r}" if name else "there are several entries"
         raise InputError(f"{self.path}: {cause} under links. Choose `link=` from {names}.")
 
@@ -129,6 +125,13 @@ class Config:
 
 
 def read(source: ConfigSource) -> Config:
+    config = read_valid_parts(source, errors := Errors())
+    errors.raise_any()
+    return config
+
+
+def read_valid_parts(source: ConfigSource, errors: Errors) -> Config:
+    """Whatever is wrong is left out, and added to `errors`."""
     policies: dict[Path, Policy] = {}
 
     def describe(value: object) -> str:
@@ -138,23 +141,20 @@ def read(source: ConfigSource) -> Config:
         return str(name)
 
     if isinstance(source, Mapping):
-        top = Section.of(path := Path("configuration"), source, _TOP_KEYS, describe)
+        top = Section.of(path := Path("configuration"), source, _TOP_KEYS, describe, errors)
     else:
-        top = Section.read(path := Path(source), _TOP_KEYS)
+        top = Section.read(path := Path(source), _TOP_KEYS, errors)
 
     beside = partial(_beside, path)
     prefix = top.get("prefix", _prefix, "headend")
-    links = top.section("links", None)
-    if not links.names():
-        raise links.error("add at least one link")
     return Config(
         path,
-        read_broker(top, beside) if "broker" in top.names() else None,
+        errors.attempt(read_broker, top, beside) if "broker" in top.names() else None,
         Topics(prefix, top.get("shadow", parse_flag, False)),
         top.get("http", parse_address, ("127.0.0.1", 9464)),
         top.get("state_dir", beside, beside("state")),
         top.get("time_scale", _time_scale, 1.0),
-        tuple(_entry(top, links, name, prefix, beside) for name in links.names()),
+        errors.attempt(_entries, top, prefix, beside, errors) or (),
         top,
         policies,
     )
@@ -191,37 +191,39 @@ def read_broker(top: Section, beside: Callable[[str], Path]) -> Broker:
         raise section.error(str(error)) from None
 
 
-def _entry(
-    top: Section, links: Section, name: str, prefix: str, beside: Callable[[str], Path]
-) -> Entry:
-    if not is_level(name):
-        raise links.error("a link's name is one level of a topic; leave out /, + and #", name)
-    if name == PROBE_LINK:
-        raise links.error("the daemon's probe has this name; choose another", name)
-    link = links.section(name, _LINK_KEYS)
-    capacity, (per_user, rates) = link.need("capacity", parse_rate), read_sharing(link)
-    budget, bucket = (
-        link.need("updates_per_hour", parse_number),
-        link.get("bucket", parse_whole, 10),
-    )
-    try:
-        channels = channel_range(capacity, rates.min_rate, rates.max_rate, equal=not per_user)
-        terms = Terms(capacity, *channels, budget, bucket)
-    except ValueError as error:
-        raise links.error(str(error), name) from None
-    entry = Entry(
-        name,
-        terms,
-        link.get("policy", beside, None),
-        link.get("warmup", _warmup, top.get("warmup", _warmup, None)),
-        link.get("expire_after", _expiry, top.get("expire_after", _expiry, None)),
-        link.get("presence", lambda text: _presence(text, prefix), None),
-        per_user,
-        rates,
-    )
-    if entry.is_glob and entry.presence and "{link}" not in entry.presence.levels:
-        raise link.error("a glob covers many links, so put {link} in the topic", "presence")
-    return entry
+def _entries(
+    top: Section, prefix: str, beside: Callable[[str], Path], errors: Errors
+) -> tuple[Entry, ...]:
+    warmup, expiry = top.get("warmup", _warmup, None), top.get("expire_after", _expiry, None)
+    links = top.section("links", None)
+    if not links.names():
+        raise links.error("add at least one link")
+
+    def entry(name: str) -> Entry | None:
+        if not is_level(name):
+            cure = "a link's name is one level of a topic; leave out /, + and #"
+            errors.add(links.error(cure, name))
+        if name == PROBE_LINK:
+            errors.add(links.error("the daemon's probe has this name; choose another", name))
+        link = links.section(name, _LINK_KEYS)
+        bucket, policy = link.get("bucket", parse_whole, 10), link.get("policy", beside, None)
+        timers = link.get("warmup", _warmup, warmup), link.get("expire_after", _expiry, expiry)
+        presence = link.get("presence", lambda text: _presence(text, prefix), None)
+        if is_glob(name) and presence and "{link}" not in presence.levels:
+            cure = "a glob covers many links, so put {link} in the topic"
+            errors.add(link.error(cure, "presence"))
+        size = errors.attempt(link.need_all, capacity=parse_rate, updates_per_hour=parse_number)
+        per_user, rates = read_sharing(link)
+        if size is None:
+            return None
+        try:
+            channels = channel_range(size[0], rates.min_rate, rates.max_rate, equal=not per_user)
+            terms = Terms(size[0], *channels, size[1], bucket)
+        except ValueError as error:
+            raise links.error(str(error), name) from None
+        return Entry(name, terms, policy, *timers, presence, per_user, rates)
+
+    return tuple(filter(None, (errors.attempt(entry, name) for name in links.names())))
 
 
 def _presence(text: str, prefix: str) -> PresenceTopic | None:

@@ -10,7 +10,8 @@ SHARING_KEYS = ("sharing", "classes", "steps")
 
 def read_sharing(link: Section) -> tuple[bool, Rates]:
     """Whether each user has a rate of its own, and the rates on offer."""
-    per_user, given = link.get("sharing", _is_per_user, False), link.names()
+    given = link.names()
+    per_user = "sharing" in given and link.need("sharing", _is_per_user)
     for key in ("classes", "steps"):
         if key in given and not per_user:
             cure = f"add `sharing: per-user`, or remove {key}"
@@ -22,7 +23,7 @@ def read_sharing(link: Section) -> tuple[bool, Rates]:
     if steps:
         least, most = steps[0], steps[-1]
     else:
-        least, most = link.need("min_rate", parse_rate), link.need("max_rate", parse_rate)
+        least, most = link.need_all(min_rate=parse_rate, max_rate=parse_rate)
     if per_user and 0 < least < 1:
         key = "steps" if steps else "min_rate"
         raise link.error("rates are whole bits a second; give 1 bps or more", key)

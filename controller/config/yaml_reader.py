@@ -8,25 +8,37 @@ from typing import TypeVar
 import yaml
 
 from headend.controller import limits
-from headend.errors import InputError
+from headend.errors import Errors, InputError
 
 T = TypeVar("T")
 
 
 class Section:
-    """One mapping. Values stay text until a parser asks, so YAML's own guesses never apply."""
+    """One mapping. Values stay text until a parser asks, so YAML's own guesses never apply.
 
-    def __init__(self, path: Path, node: yaml.Node, name: str, keys: Collection[str] | None):
-        self._path, self._name, self._line = path, name, _line(node)
+    Given `errors`, it adds to them where it can carry on, and its caller must raise them.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        node: yaml.Node,
+        name: str,
+        keys: Collection[str] | None,
+        errors: Errors | None = None,
+    ) -> None:
+        self._path, self._name, self._line, self._errors = path, name, _line(node), errors
+        self._misspelt: dict[str, InputError] = {}
         self._entries = self._flatten(node, 0)
         for key in self._entries:
             if keys is not None and key not in keys:
                 close = difflib.get_close_matches(key.lower(), keys, n=1)
                 cure = f"did you mean {close[0]}?" if close else f"use one of {', '.join(keys)}"
-                raise self.error(f"unknown key; {cure}", key)
+                self._report(error := self.error(f"unknown key; {cure}", key))
+                self._misspelt.update(dict.fromkeys(close, error))
 
     @staticmethod
-    def read(path: Path, keys: Collection[str]) -> "Section":
+    def read(path: Path, keys: Collection[str], errors: Errors) -> "Section":
         try:
             with path.open("rb") as file:
                 text = file.read(limits.CONFIG_BYTES + 1)
@@ -46,11 +58,15 @@ class Section:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         if node is None:
             raise InputError(f"{path} is empty. It needs at least `links`.")
-        return Section(path, node, "", keys)
+        return Section(path, node, "", keys, errors)
 
     @staticmethod
     def of(
-        name: Path, mapping: object, keys: Collection[str], describe: Callable[[object], str]
+        name: Path,
+        mapping: object,
+        keys: Collection[str],
+        describe: Callable[[object], str],
+        errors: Errors,
     ) -> "Section":
         """A program's own mapping. `describe` gives the text of each value in it."""
 
@@ -62,7 +78,7 @@ class Section:
                 return yaml.SequenceNode("", [compose(each, depth + 1) for each in value])
             return yaml.ScalarNode("", describe(value))
 
-        return Section(name, compose(mapping, 0), "", keys)
+        return Section(name, compose(mapping, 0), "", keys, errors)
 
     def names(self) -> list[str]:
         return list(self._entries)
@@ -70,14 +86,21 @@ class Section:
     def is_text(self, key: str) -> bool:
         return key in self._entries and isinstance(self._entries[key][1], yaml.ScalarNode)
 
+    def strict_section(self, key: str, keys: Collection[str]) -> "Section":
+        """One that raises each error at once. It is empty if the key is missing."""
+        node = self._node(key) if key in self._entries else yaml.MappingNode("", [])
+        return Section(self._path, node, self._place(key), keys)
+
     def section(self, key: str, keys: Collection[str] | None) -> "Section":
-        return Section(self._path, self._node(key), self._place(key), keys)
+        return Section(self._path, self._node(key), self._place(key), keys, self._errors)
 
     def sections(self, key: str, keys: Collection[str]) -> list["Section"]:
         """A list of mappings."""
         if not isinstance(node := self._node(key), yaml.SequenceNode):
             raise self.error("give it a list, with each item starting `- `", key)
-        return [Section(self._path, item, self._place(key), keys) for item in node.value]
+        return [
+            Section(self._path, item, self._place(key), keys, self._errors) for item in node.value
+        ]
 
     def need(self, key: str, parse: Callable[[str], T]) -> T:
         node = self._node(key)
@@ -89,7 +112,17 @@ class Section:
             raise self.error(str(error), key) from None
 
     def get(self, key: str, parse: Callable[[str], T], default: T) -> T:
-        return self.need(key, parse) if key in self._entries else default
+        try:
+            return self.need(key, parse) if key in self._entries else default
+        except InputError as error:
+            self._report(error)
+            return default
+
+    def need_all(self, **parsers: Callable[[str], T]) -> list[T]:
+        if errors := self._errors:
+            for key, parse in parsers.items():
+                errors.attempt(self.need, key, parse)
+        return [self.need(key, parse) for key, parse in parsers.items()]
 
     def each(self, key: str, parse: Callable[[str], T]) -> list[T]:
         """A list of single values."""
@@ -111,12 +144,17 @@ class Section:
         text = ": ".join(filter(None, (source, place, message)))
         return InputError(text if text.endswith("?") else text + ".")
 
+    def _report(self, error: InputError) -> None:
+        if self._errors is None:
+            raise error
+        self._errors.add(error)
+
     def _place(self, key: str) -> str:
         return f"{self._name}.{key}" if self._name else key
 
     def _node(self, key: str) -> yaml.Node:
         if key not in self._entries:
-            raise self.error(f"{key} is missing; add it")
+            raise self._misspelt.get(key) or self.error(f"{key} is missing; add it")
         return self._entries[key][1]
 
     def _flatten(self, node: yaml.Node, depth: int) -> dict[str, tuple[int, yaml.Node]]:

@@ -84,7 +84,7 @@ def simulate(
     asked = [rivals] if isinstance(rivals, str) else rivals
     if entry.per_user:
         if policy:
-            raise InputError("A per-user link runs on the built-in table. Leave out `policy=`.")
+            raise InputError("A per-user link runs on the built-in table. Give it no policy.")
         if blind_at is not None or span is not None:
             raise InputError("A blind start is simulated on equal links. Leave out `blind_at=`.")
         names, stays = per_user.rival_names(asked), _stays(entry, traffic, None, capacity)

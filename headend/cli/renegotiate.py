@@ -74,6 +74,10 @@ def renegotiate(
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A video's packets, as ffprobe prints them.")
     ] = None,
+    size_unit: Annotated[
+        str | None,
+        typer.Option(metavar="UNIT", help="Of its sizes: bytes or bits.  [default: bytes]"),
+    ] = None,
     line_rate: Annotated[
         float | None, _option(_rate, "RATE", "The top rate.  [default: the video's peak]")
     ] = None,
@@ -100,7 +104,7 @@ def renegotiate(
     chosen = learning.choose(method, seed, steps=steps)
     check_outputs([plot], [trace])
     with progress("Solving") as report:
-        source, results, constant = run_experiment(
+        source, results, constant, unit_used = run_experiment(
             setup_cost=(setup_cost.low, setup_cost.high) if setup_cost else None,
             points=points,
             bandwidth_cost=bandwidth_cost,
@@ -109,6 +113,7 @@ def renegotiate(
             buffer=buffer,
             mean_arrivals=mean_arrivals,
             trace=trace,
+            size_unit=size_unit and size_unit.lower(),
             line_rate=line_rate,
             delay=delay,
             levels=levels,
@@ -120,17 +125,19 @@ def renegotiate(
 
         draw(results, method, source, constant, plot)
     if json:
-        print_json(_report(method, source, results, constant))
+        print_json(_report(method, source, results, constant) | {"size_unit": unit_used})
     else:
+        if unit_used and not size_unit:
+            print(f"Sizes were read as {unit_used}. If they are not, give --size-unit.")
         _print(method, source, results, constant)
 
 
 def _report(
     method: str, source: "Source", results: "list[VideoResult]", constant: "VideoScore"
-) -> object:
+) -> dict[str, object]:
     from headend.simulator.studies.video.sources import Video
 
-    report = {
+    report: dict[str, object] = {
         "method": method,
         **results[0].problem._asdict(),
         "mean_arrivals": source.mean,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from headend.errors import InputError
 from headend.simulator.delimited import Sheet, open_sheet
+from headend.simulator.studies.routing.adjacency import other_form
 from headend.simulator.studies.routing.network import Floats, Network, build, folded
 
 MAX_BYTES = 20 << 20
@@ -31,6 +33,7 @@ def read_topology(path: Path) -> Network:
         graph = _edge_list(sheet)
         if not sheet.header and min(graph.degree(node) for node in list(graph)[:2]) == 1:
             hint = " If its first row is a header, name the columns source and target."
+    graph = nx.relabel_nodes(graph, lambda node: _composed(node) if isinstance(node, str) else node)
     names = _names(graph)
     # Sorted, so that the order of a file's rows doesn't decide ties between paths.
     index = {node: i for i, node in enumerate(sorted(graph, key=lambda n: _natural(names[n])))}
@@ -49,6 +52,11 @@ def open_pairs(path: Path) -> Sheet:
 
 
 def _edge_list(sheet: Sheet) -> "nx.Graph[Any]":
+    if not sheet.header and (form := other_form(sheet.sample)):
+        raise InputError(
+            f"{sheet.path} looks like {form}. Write it as an edge list, with one link on each row. "
+            "If it is one already, put the header source,target above it, with any other columns."
+        )
     if sheet.width < 2:
         raise InputError(
             f"{sheet.path}: an edge list has two nodes on each row, like 'a,b'. "
@@ -65,8 +73,8 @@ def _edge_list(sheet: Sheet) -> "nx.Graph[Any]":
                 raise cells.error(row, column, "names no node. Give both ends of the link")
             if "\ufffd" in name:
                 raise cells.error(row, column, "is not UTF-8. Save the file in UTF-8")
-            if (other := spellings.setdefault(folded(name), name)) != name:
-                complaint = f"is {other!r} in another case or form. Spell each node one way"
+            if (other := spellings.setdefault(folded(name), _composed(name))) != _composed(name):
+                complaint = f"is {other!r} in another case or spacing. Spell each node one way"
                 raise cells.error(row, column, complaint)
     return nx.Graph(list(zip(*map(cells.text, columns), strict=True)))
 
@@ -112,11 +120,15 @@ _PARSERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
 def _names(graph: "nx.Graph[Any]") -> dict[Any, str]:
     """Each node's label, or else its id. Labels that repeat have the id added."""
     labels = {
-        node: str(facts.get("label") or facts.get("name") or node)
+        node: _composed(str(facts.get("label") or facts.get("name") or node))
         for node, facts in graph.nodes(data=True)
     }
     uses = Counter(labels.values())
     return {node: name if uses[name] == 1 else f"{name} ({node})" for node, name in labels.items()}
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFKC", name)
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

@@ -20,6 +20,8 @@ class VideoExperiment(NamedTuple):
     """One for each setup cost."""
     constant: VideoScore
     """That of the best rate that never changes."""
+    size_unit: str | None
+    """In which the video's sizes were read."""
 
 
 def run_experiment(
@@ -32,6 +34,7 @@ def run_experiment(
     buffer: int | None,
     mean_arrivals: float | None,
     trace: Path | None,
+    size_unit: str | None,
     line_rate: float | None,
     delay: float | None,
     levels: int | None,
@@ -41,9 +44,10 @@ def run_experiment(
     """Solve at `points` setup costs across a range. None takes the default for the source."""
     if mean_arrivals and (trace or not 0.001 <= mean_arrivals <= 100):
         raise InputError("Give `mean_arrivals=` from 0.001 to 100, and only without `trace=`.")
-    if (line_rate or delay or levels) and not trace:
+    if (size_unit or line_rate or delay or levels) and not trace:
         raise InputError(
-            "`line_rate=`, `delay=` and `levels=` describe a video, so they need `trace=`."
+            "`size_unit=`, `line_rate=`, `delay=` and `levels=` describe a video, so they need "
+            "`trace=`."
         )
     rates, buffer = rates or (8 if trace else 1), buffer or (100 if trace else 20)
     levels = levels or (8 if trace else 1)
@@ -55,10 +59,11 @@ def run_experiment(
     if trace:
         from headend.simulator.studies.video.ffprobe import read_packets  # polars is slow to import
 
-        source = Video.of(*read_packets(trace), buffer, delay or 1.0, levels, line_rate)
+        times, sizes, size_unit = read_packets(trace, size_unit)
+        source = Video.of(times, sizes, buffer, delay or 1.0, levels, line_rate)
     low, high = setup_cost or (0.5, 0.5)
     count = points if low < high else 1
     costs = [round(low + (high - low) * index / (points - 1), 9) for index in range(count)]
     problems = [Problem(rates, buffer, bandwidth_cost, cost, loss_cost) for cost in costs]
     results = sweep(problems, source, method, progress)
-    return VideoExperiment(source, results, best_constant(problems[0], source))
+    return VideoExperiment(source, results, best_constant(problems[0], source), size_unit)

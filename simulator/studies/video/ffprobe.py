@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from headend.errors import InputError
+from headend.errors import InputError, check_choice
 from headend.simulator.delimited import Cells, Sheet, open_sheet
 from headend.simulator.studies.video.sources import Floats
 
@@ -14,14 +14,16 @@ _CURE = f"Make it with: {COMMAND}"
 
 _TIMES = ("pts_time", "dts_time", "pkt_pts_time", "pkt_dts_time", "best_effort_timestamp_time")
 _OTHER_TIMES = ("time", "time_s", "seconds", "timestamp")
-_SIZES = ("size", "pkt_size", "bytes", "size_bytes")
+_BITS = ("bits", "size_bits")
+_SIZES = ("size", "pkt_size", "bytes", "size_bytes", *_BITS)
 _FIELD = re.compile(rf'\b({"|".join(_TIMES)}|size|pkt_size)"? ?[=:] ?"?([^"|,\r\n]*)'.encode())
 _CONTAINERS = (".mp4", ".mkv", ".mov", ".ts", ".webm", ".avi", ".m4v", ".flv", ".mpg")
 _MAX_SIZE = 1e9
 
 
-def read_packets(path: Path) -> tuple[Floats, Floats]:
-    """Times in seconds, rising, and sizes in bytes."""
+def read_packets(path: Path, unit: str | None = None) -> tuple[Floats, Floats, str]:
+    """Times in seconds, rising; sizes in bytes; and the unit in which the file's were read."""
+    check_choice("size_unit", unit, ("bytes", "bits"))
     if path.suffix.lower() in _CONTAINERS:
         raise InputError(f"{path} is a video. Give the list of its packets instead. {_CURE}")
     sheet = open_sheet(path, (*_TIMES, *_OTHER_TIMES, *_SIZES))
@@ -34,7 +36,9 @@ def read_packets(path: Path) -> tuple[Floats, Floats]:
         raise InputError(f"{path}: too few packets have a time and a size. {_CURE}")
     times = np.interp(np.arange(len(times)), known, times[known])
     order = times.argsort(kind="stable")
-    return times[order], sizes[order]
+    named_bits = sheet.find(*_BITS) is not None and sheet.find(*_BITS) == sheet.find(*_SIZES)
+    unit = unit or ("bits" if named_bits else "bytes")
+    return times[order], sizes[order] / (8 if unit == "bits" else 1), unit
 
 
 def _from_fields(sheet: Sheet) -> tuple[list[Floats], Floats]:

@@ -83,7 +83,8 @@ class Video:
                 f"The video peaks at {peak:.3g} bits a second. Give a `line_rate=` nearer to that."
             )
         packets = np.diff(bits // (line_rate * slot))
-        arrivals = np.bincount((times / slot).round().astype(int), packets)
+        length = times[-1] * len(times) / (len(times) - 1)  # the last frame lasts too
+        arrivals = np.bincount((times / slot).round().astype(int), packets, round(length / slot))
         so_far = np.append(np.zeros(buffer + 1), arrivals.cumsum())
         recent = (so_far[buffer:] - so_far[:-buffer])[:-1]
         _, level = np.unique(recent * levels // (recent.max() + 1), return_inverse=True)

@@ -105,3 +105,26 @@ def test_any_edit_loads_or_names_the_file(path, place, removed, added):
         assert str(path.parent) in str(error)
     else:
         assert [profile.rules.k_max for profile in profiles.by_entry.values()] == [10]
+
+
+def test_every_error_is_reported_in_one_run(path):
+    text = GOOD.replace("wireless.npz", "absent.npz") + "shadow: perhaps\nhttp: nowhere\n"
+    bad = "  b: {capacty: 1M, min_rate: x, max_rate: y, updates_per_hour: z, bucket: 1.5}\n"
+    with pytest.raises(InputError, match="There are 8 errors") as raised:
+        load(path, text.replace("links:\n", "links:\n" + bad))
+    for place in [
+        "b.capacty",
+        "b.min_rate",
+        "b.max_rate",
+        "b.updates",
+        "b.bucket",
+        "shadow",
+        "http",
+        "absent",
+    ]:
+        assert place in str(raised.value)
+
+
+def test_a_long_list_of_errors_says_that_it_is_cut_short(path):
+    with pytest.raises(InputError, match=r"(?s)There are 130 errors.*and 30 more"):
+        load(path, "links:\n" + "".join(f"  l{number}: 5\n" for number in range(130)))

@@ -195,3 +195,38 @@ def test_exported_names_stay_text(tmp_path, name, written):
     write_next_hops(path, build([name, "b"], [(0, 1)]), np.array([[-1, 0], [-1, -1]]))
     with path.open(encoding="utf-8-sig", newline="") as file:
         assert list(csv.reader(file))[1:] == [[written, "b", ""], ["b", written, written]]
+
+
+@pytest.mark.parametrize(
+    ("text", "form"),
+    [
+        ("0,1,0\n1,0,1\n0,1,0\n", "matrix"),
+        (";x;y;z\nx;0;2,5;0\ny;2,5;0;7\nz;0;7;0\n", "matrix"),
+        ("w x y z\n0 1 0 1\n1 0 1 0\n0 1 0 1\n1 0 1 0\n", "matrix"),
+        (("0.0e+00 1.0e+00 " * 60 + "\n" + "1.0e+00 0.0e+00 " * 60 + "\n") * 60, "matrix"),
+        ("hub north south\nnorth edge\nsouth edge\n", "list"),
+        ("0 1 3\n1 0 2\n2 1 3\n3 0 2\n", "list"),
+        ("hub: north, south\nnorth: edge\nsouth: edge\n", "list"),
+        ("\n".join(nx.generate_adjlist(nx.petersen_graph())), "list"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_an_adjacency_matrix_or_list_is_named(save, text, form):
+    with pytest.raises(InputError, match=f"looks like an adjacency {form}"):
+        read_topology(save(text))
+
+
+@pytest.mark.parametrize(
+    "text", ["0 1 1\n1 2 1\n2 3 1\n3 0 1\n", "a,b,1G\nb,c,1G\nc,d,9G\nd,a,9G\n"]
+)
+def test_a_ring_with_a_third_column_is_an_edge_list(save, text):
+    network = read_topology(save(text))
+    assert (network.nodes, len(network.origin)) == (4, 8)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json"])
+def test_unicode_forms_of_a_name_are_one_node(save, suffix):
+    pairs = [("Z\u00fcrich", "Bern"), ("Zu\u0308rich", "Chur")]
+    graph = json.dumps(nx.node_link_data(nx.Graph(pairs), edges="links"))
+    text = graph if suffix == "json" else "".join(f"{a},{b}\n" for a, b in pairs)
+    assert list(read_topology(save(text, f"a.{suffix}")).names) == ["Bern", "Chur", "Z\u00fcrich"]

@@ -22,7 +22,7 @@ def probe(video, words):
     listing = video.with_suffix(".txt")
     done = subprocess.run([program("ffprobe"), *words, video], check=True, capture_output=True)
     listing.write_bytes(done.stdout)
-    return read_packets(listing)
+    return read_packets(listing)[:2]
 
 
 def test_each_form_that_ffprobe_prints_gives_the_same_packets(video):
@@ -43,7 +43,7 @@ def test_each_form_that_ffprobe_prints_gives_the_same_packets(video):
 
 def read(folder, text):
     (folder / "packets.csv").write_text(text)
-    return [column.tolist() for column in read_packets(folder / "packets.csv")]
+    return [column.tolist() for column in read_packets(folder / "packets.csv")[:2]]
 
 
 @pytest.mark.parametrize(
@@ -90,3 +90,13 @@ def test_any_text_gives_usable_packets_or_a_message(tmp_path, words):
     assert times == sorted(times)
     assert np.isfinite(times).all()
     assert min(sizes) >= 0
+
+
+@pytest.mark.parametrize(
+    ("header", "given", "unit", "size"),
+    [("", None, "bytes", 800), ("", "bits", "bits", 100), ("time,bits\n", None, "bits", 100)],
+)
+def test_sizes_may_be_in_bits(tmp_path, header, given, unit, size):
+    (path := tmp_path / "sizes.csv").write_text(f"{header}0.1,800\n0.2,800\n0.3,800\n")
+    _, sizes, used = read_packets(path, given)
+    assert (sizes.tolist(), used) == ([size] * 3, unit)
