@@ -158,7 +158,9 @@ def _to_json(line: object, **_: object) -> str:
 class Complaints:
     """Logs refused input at a limited rate, so that a flood can't fill the disk."""
 
-    def __init__(self) -> None:
+    def __init__(self, event: str = "event refused", place: str = "topic") -> None:
+        """These name the log line, and its field that says where the input came from."""
+        self._event, self._place = event, place
         self.latest: dict[str, tuple[float, str, str]] = {}
         """For each reason: the Unix time, the topic and the detail."""
         self._tokens, self._refilled_at, self._skipped = float(_REFUSAL_BURST), time.monotonic(), 0
@@ -172,7 +174,6 @@ class Complaints:
         if self._tokens < 1:
             self._skipped += 1
             return
-        log.warning(
-            "event refused", reason=reason, topic=topic, detail=detail, not_logged=self._skipped
-        )
+        place = {self._place: topic}
+        log.warning(self._event, reason=reason, **place, detail=detail, not_logged=self._skipped)
         self._tokens, self._skipped = self._tokens - 1, 0

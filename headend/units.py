@@ -60,6 +60,7 @@ def parse_duration(value: str | float) -> float:
 
 
 def format_rate(bps: float) -> str:
+    bps = float(f"{bps:.4g}")
     for prefix, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if bps >= size:
             return f"{bps / size:.4g} {prefix}bps"

@@ -12,6 +12,7 @@ def check(config: ConfigFile, json: Json = False) -> None:
     links: list[dict[str, Any]] = [
         {
             "link": name,
+            "sharing": "per-user" if profile.per_user else "equal",
             "k_min": profile.rules.k_min,
             "k_max": profile.rules.k_max,
             "updates_per_hour": round(profile.rules.refill * 3600, 9),

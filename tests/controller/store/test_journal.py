@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from headend.controller.config.profiles import Profiles
 from headend.controller.core.engine import Engine
 from headend.controller.core.inputs import Arrival, Departure, LinkEvents
 from headend.controller.store import journal
@@ -18,6 +19,9 @@ from tests.controller.harness import LARGE, profiles
 from tests.rig import EXAMPLES, program
 
 PROFILES = profiles(LARGE)
+_LINK = {"capacity": "10M", "min_rate": "1M", "max_rate": "10M", "updates_per_hour": 60}
+_OWN = _LINK | {"sharing": "per-user", "classes": {"gold": {"weight": 2}}}
+TWO_KINDS = {"links": {"equal": _LINK, "own": _OWN}}
 
 
 def contents(engine):
@@ -103,6 +107,21 @@ def test_version_1_opens_whole_and_is_migrated_by_the_first_commit(tmp_path, com
     assert len(store.receipts) == 2
     with closing(sqlite3.connect(store.path)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == ((1, VERSION)[commits],)
+
+
+def test_version_2_opens_whole(tmp_path):
+    shutil.copy(Path(__file__).with_name("version-2.sqlite"), tmp_path / "state.sqlite")
+    _, saved, intact = reopened(tmp_path)
+    engine = Engine(Profiles.load(TWO_KINDS), saved)
+    assert intact
+    for link in engine.links.values():
+        assert (set(link.roster.present), link.state.pin_ends) == ({"here", "other"}, 65)
+        assert (link.sharing.capacity_bps, link.roster.just_left("gone", None, 5)) == (9e6, True)
+    assert [(each.seq, each.channels) for each in engine.current_updates()] == [(1, 3), (0, 10)]
+    cleared, here, other = engine.rates_to_restore({})
+    assert (cleared.user, here.rate_bps, other.rate_bps) == ("gone", 4_725_662, 1_269_351)
+    assert (here.conn, here.address, here.via, here.context) == ("c1", "192.0.2.9", "nas", "Ann")
+    assert (here.weight, other.seq) == (2, 4)
 
 
 def test_a_later_version_is_left_alone(tmp_path):
