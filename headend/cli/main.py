@@ -19,6 +19,7 @@ from headend.files import discard_drafts
 COMMANDS = (
     *("demo", "plan", "train", "show", "simulate", "check", "run"),
     *("users", "follow", "pin", "capacity", "renegotiate", "route"),
+    "radius",
 )
 
 app = typer.Typer(
