@@ -14,6 +14,7 @@ from headend.controller import logs
 from headend.controller.config.radius import RadiusSettings, read_radius
 from headend.controller.config.settings import ConfigSource, read
 from headend.controller.gateways.feed import TICK, Listener, RateFeed, now
+from headend.controller.gateways.radius.coa import Endpoint
 from headend.controller.gateways.radius.core import DUPLICATE_SECONDS, RadiusCore
 from headend.controller.gateways.radius.metrics import radius_metrics
 from headend.controller.gateways.radius.udp import Datagram, UdpSocket
@@ -46,7 +47,7 @@ class RadiusServer(Listener):
         # The retained `channels` name every link, which an Accounting-On must reach.
         self.filters = self._topics.channels("+"), self._topics.denied("+")
         self.feed = RateFeed(settings.gateway, self)
-        self._complain = logs.Complaints()
+        self._complain = logs.Complaints("RADIUS problem", "peer")
         self.core = RadiusCore(settings, settings.read_secrets(), self.feed.rates, self._complain)
         try:
             self._socket = UdpSocket(*settings.listen)
@@ -57,7 +58,8 @@ class RadiusServer(Listener):
             ) from error
         self._coa_sockets: dict[str, UdpSocket] = {}
         self._requests: deque[tuple[float, Datagram]] = deque()
-        self._answers: list[tuple[float, Datagram, bytes]] = []
+        self._answers: dict[tuple[Endpoint, bytes], tuple[float, Datagram]] = {}
+        """A request that comes again while its answer waits is answered once (RFC 5080)."""
         self._waiting_bytes = 0
         self._daemon_heard, self._hold_until = False, -math.inf
         self._denials: list[tuple[str, str]] = []
@@ -74,10 +76,11 @@ class RadiusServer(Listener):
         while await self._received.wait():
             for _ in range(min(len(self._requests), _REQUESTS_AT_ONCE)):
                 at, request = self._requests.popleft()
-                if answer := self.core.hear_request(request.data, request.sender, at):
-                    self._answers.append((at, request, answer))
-                else:
+                answer = self.core.hear_request(request.data, request.sender, at)
+                if not answer or (request.sender, answer) in self._answers:
                     self._waiting_bytes -= len(request.data)
+                if answer:
+                    self._answers[request.sender, answer] = at, request
             if not self._requests:
                 self._received.clear()
             self._to_publish.set()
@@ -88,7 +91,7 @@ class RadiusServer(Listener):
         """A request is answered only once the broker has confirmed all events up to its own."""
         while await self._to_publish.wait():
             self._to_publish.clear()
-            count = len(self._answers)
+            covered = list(self._answers)
             messages = [
                 (self._topics.events(link), payloads.encode(events[at : at + _EVENTS_A_MESSAGE]))
                 for link, events in self.core.take_events().items()
@@ -96,9 +99,9 @@ class RadiusServer(Listener):
             ]
             while not await self._deliver(messages):
                 await asyncio.sleep(TICK / 5)
-            answers, self._answers = self._answers[:count], self._answers[count:]
             too_old = now() - DUPLICATE_SECONDS
-            for at, request, answer in answers:
+            for sender, answer in covered:
+                at, request = self._answers.pop((sender, answer))
                 self._waiting_bytes -= len(request.data)
                 if at > too_old:
                     with suppress(OSError):  # the request will come again

@@ -51,6 +51,7 @@ class UdpSocket:
                 data, ancillary, _, address = self._socket.recvmsg(MOST_BYTES, 64)
             except BlockingIOError:
                 return
+            data = data[: max(int.from_bytes(data[2:4]), 4)]  # the rest is padding
             host = address[0].removeprefix("::ffff:") if "." in address[0] else address[0]
             yield Datagram(data, (host, address[1]), address, ancillary)
 

@@ -177,5 +177,7 @@ def radclient(folder, address, requests, parallel=32):
     file = folder / f"requests-{len(list(folder.glob('requests-*')))}"
     blocks = ("".join(f'{key} = "{value}"\n' for key, value in each.items()) for each in requests)
     file.write_text("\n".join(blocks))
-    command = [program("radclient"), "-q", "-r", "60", "-t", "1", "-p", str(parallel), "-f", file]
-    return subprocess.Popen([*command, "{}:{}".format(*address), "acct", SECRET])
+    command = [program("radclient"), "-r", "30", "-t", "2", "-p", str(parallel), "-f", file]
+    return subprocess.Popen(
+        [*command, "{}:{}".format(*address), "acct", SECRET], stdout=subprocess.DEVNULL
+    )
