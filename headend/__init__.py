@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from headend.api.controller import Controller as Controller
+    from headend.api.fleet import Fleet as Fleet
+    from headend.api.fleet import plan_fleet as plan_fleet
+    from headend.api.fleet import simulate_fleet as simulate_fleet
+    from headend.api.fleet import train_fleet as train_fleet
     from headend.api.planning import plan as plan
     from headend.api.simulation import PerUserSimulation as PerUserSimulation
     from headend.api.simulation import Simulation as Simulation
@@ -44,6 +48,7 @@ if TYPE_CHECKING:
 else:
     _NAMES = {
         "api.controller": "Controller",
+        "api.fleet": "Fleet plan_fleet simulate_fleet train_fleet",
         "api.planning": "plan",
         "api.simulation": "PerUserSimulation Simulation simulate",
         "api.traffic": "Load Log read_log",

@@ -1,8 +1,10 @@
 """Runs like jobs on every core. Compiled code releases the GIL, so threads are enough."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
@@ -14,6 +16,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WAKE = 0.1
+_worker = threading.local()
+
+
+def cores() -> int:
+    """How many this thread may keep busy. A job of `in_parallel` has only its share of them."""
+    return getattr(_worker, "cores", None) or os.cpu_count() or 1
 
 
 def in_parallel(
@@ -23,20 +31,30 @@ def in_parallel(
     most_at_once: int | None = None,
 ) -> list[Result]:
     """The job's result for each item. The main thread only waits, so Ctrl-C acts at once."""
-    shares = [0.0] * len(items)
+    shares, finished = [0.0] * len(items), threading.Event()
+    workers = min(cores(), most_at_once or len(items) or 1)
+    each_has, pending = cores() // workers, iter(range(len(items)))
+    results: dict[int, Result] = {}
 
-    def run(index: int) -> Result:
-        result = job(items[index], partial(shares.__setitem__, index))
-        shares[index] = 1.0
-        return result
+    def work() -> None:
+        _worker.cores = each_has
+        for index in pending:
+            results[index] = job(items[index], partial(shares.__setitem__, index))
+            shares[index] = 1.0
+            if finished.is_set():
+                return
 
-    workers = min(os.cpu_count() or 1, most_at_once or len(items) or 1)
     # Each job has a core of its own, so BLAS threads would only fight over them.
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-        jobs = [pool.submit(run, index) for index in range(len(items))]
-        while (state := wait(jobs, _WAKE)).not_done:
-            if any(each.exception() for each in state.done):
-                pool.shutdown(wait=False, cancel_futures=True)
-                break
-            progress(sum(shares) / len(shares))
-    return [each.result() for each in jobs]
+    limit = nullcontext() if hasattr(_worker, "cores") else threadpool_limits(1)
+    with limit, ThreadPoolExecutor(workers) as pool:
+        jobs = [pool.submit(work) for _ in range(workers)]
+        try:
+            while (state := wait(jobs, _WAKE, FIRST_EXCEPTION)).not_done:
+                if any(each.exception() for each in state.done):
+                    break
+                progress(sum(shares) / max(len(shares), 1))
+        finally:
+            finished.set()
+    for each in jobs:
+        each.result()
+    return [results[index] for index in range(len(items))]

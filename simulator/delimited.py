@@ -204,7 +204,7 @@ def open_sheet(
     path: Path, headings: Iterable[str] | Known = (), content: bytes | None = None
 ) -> Sheet:
     """Find the table in a file. Its header is the row, if any, with the most of the `headings`."""
-    content = _as_text(path, read_file(path) if content is None else content)
+    content = as_text(path, read_file(path) if content is None else content)
     lines = content[:_HEAD_BYTES].decode("utf-8-sig", "replace").split("\n")[:_HEAD_LINES]
     known = headings if callable(headings) else set(map(plain, headings)).__contains__
     separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark, known))
@@ -253,7 +253,8 @@ def read_file(path: Path) -> bytes:
     return unpacked.getvalue()
 
 
-def _as_text(path: Path, content: bytes) -> bytes:
+def as_text(path: Path, content: bytes) -> bytes:
+    """With a line feed at the end of each line."""
     if content[:200].count(0) > 2:
         raise InputError(
             f"{path} is not UTF-8 text; it may be UTF-16, a workbook or an archive. "

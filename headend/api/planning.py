@@ -45,12 +45,7 @@ def plan(
     """
     settings = read(config)
     entry = settings.pick(link)
-    if len(budgets) > _MAX_BUDGETS:
-        raise InputError(f"Give `budgets=` up to {_MAX_BUDGETS} numbers.")
-    for budget in budgets:
-        check_range("budgets", budget, 1e-3, 1e7)
-    check_range("target", target, 1e-12, 1)
-    check_range("blocking", blocking, 1e-12, 1)
+    check_plan(budgets, target, blocking)
     check_mix(mix, entry.rates)
     check_chart_name(plot)
     check_outputs([plot], (settings.path, entry.policy, traffic.path))
@@ -70,3 +65,12 @@ def plan(
 
         draw_plan(result, Path(plot))
     return result
+
+
+def check_plan(budgets: Sequence[float], target: float | None, blocking: float) -> None:
+    if len(budgets) > _MAX_BUDGETS:
+        raise InputError(f"Give `budgets=` up to {_MAX_BUDGETS} numbers.")
+    for budget in budgets:
+        check_range("budgets", budget, 1e-3, 1e7)
+    check_range("target", target, 1e-12, 1)
+    check_range("blocking", blocking, 1e-12, 1)

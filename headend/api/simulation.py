@@ -7,7 +7,7 @@ from pathlib import Path
 
 from headend.api.traffic import Load, Log, late_start
 from headend.controller.config.profiles import load_policy, make_profile
-from headend.controller.config.settings import ConfigSource, Entry, read
+from headend.controller.config.settings import Config, ConfigSource, Entry, read
 from headend.errors import InputError
 from headend.files import AnyPath, atomic_write, check_chart_name, check_outputs
 from headend.policies.policy import Policy
@@ -44,7 +44,7 @@ class PerUserSimulation(per_user.PerUserScore):
 
 
 def simulate(
-    config: ConfigSource,
+    config: ConfigSource | Config,
     traffic: Load | Log,
     *,
     link: str | None = None,
@@ -75,7 +75,7 @@ def simulate(
         plot: A chart to draw, of the first day.
         progress: Called with the name of each stage and the share of it that is done.
     """
-    settings = read(config)
+    settings = config if isinstance(config, Config) else read(config)
     entry = settings.pick(link)
     check_chart_name(plot)
     recorded = None if capacity is None or isinstance(capacity, Fades) else Path(capacity)

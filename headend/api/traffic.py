@@ -1,7 +1,7 @@
 """The two ways to state traffic: a load to generate, or a log of real stays."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, get_args
 
@@ -115,11 +115,25 @@ class Log:
     trace: Trace
     reading: "Reading"
     """The columns that were used and the rows that were set aside. See its `summary()`."""
+    links: "dict[str, Log]" = field(default_factory=dict)
+    """Each link's own part, if it was read with `link_column`."""
 
     def traffic(
         self, holding: float | None = None, seconds: float | None = None, arrivals: float = 0
     ) -> Trace:
         """The stays. A log needs none of the defaults that a `Load` takes."""
+        count, column = self.reading.links, self.reading.columns.get("link")
+        if self.links and count > 1:
+            raise InputError(
+                f"{self.path} holds {count:,} links. Choose one of them with `link=`. In Python, "
+                "give one of the log's `links`, or call a function for fleets."
+            )
+        if count > 1:
+            raise InputError(
+                f"{self.path} holds {count:,} links, going by column {column}, so its stays "
+                f"together are no one link's traffic. Give `link_column={column}` to work through "
+                "each of them, or `one_link=` if they do all share one link."
+            )
         return self.trace
 
 
@@ -136,11 +150,13 @@ def read_log(
     class_column: str | None = None,
     event_column: str | None = None,
     user_column: str | None = None,
+    link_column: str | None = None,
+    one_link: bool = False,
 ) -> Log:
     """Read a log of stays or of events. Whatever is not given is worked out from the file."""
     # polars is slow to import, and generated traffic doesn't need it.
     from headend.simulator.logs.layout import Layout
-    from headend.simulator.logs.reader import read_trace
+    from headend.simulator.logs.reader import read_links, read_trace
 
     layout = Layout(
         start_column=start_column,
@@ -149,12 +165,19 @@ def read_log(
         event_column=event_column,
         user_column=user_column,
         class_column=class_column,
+        link_column=link_column,
+        one_link=one_link,
         date_format=date_format,
         time_unit=time_unit,
         duration_unit=duration_unit,
         time_zone=time_zone,
     )
-    return Log(Path(path), *read_trace(Path(path), layout))
+    path = Path(path)
+    if link_column is None:
+        return Log(path, *read_trace(path, layout))
+    trace, reading, traces = read_links(path, layout)
+    links = {name: Log(path, own, reading.of_link(own)) for name, own in traces.items()}
+    return Log(path, trace, reading, links)
 
 
 def late_start(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
 from headend.api.traffic import Load, Log
-from headend.controller.config.settings import ConfigSource, read
+from headend.controller.config.settings import Config, ConfigSource, read
 from headend.errors import InputError, check_choice, check_range
 from headend.files import AnyPath, check_chart_name, check_outputs
 from headend.policies import policy_file
@@ -43,7 +43,7 @@ class TrainedPolicy(Policy):
 
 
 def train(
-    config: ConfigSource,
+    config: ConfigSource | Config,
     traffic: Load | Log,
     *,
     link: str | None = None,
@@ -73,7 +73,7 @@ def train(
         plot: A chart to draw, of a learner's learning curve.
         progress: Called with the name of each stage and the share of it that is done.
     """
-    settings = read(config)
+    settings = config if isinstance(config, Config) else read(config)
     entry, chosen = settings.pick(link), _method(method)
     if entry.per_user:
         raise InputError(

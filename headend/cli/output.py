@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from headend.progress import Progress, StageProgress, stage
@@ -17,19 +17,31 @@ def print_json(report: object) -> None:
     print(json.dumps(json.loads(encoded), indent=2))
 
 
-def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
-    """Print columns under `headings`, or names beside values if there are none."""
+def print_table(
+    headings: Sequence[str] | None, rows: Iterable[Sequence[object]], text: Collection[str] = ()
+) -> None:
+    """Print columns under `headings`, or names beside values if there are none.
+
+    The first column, and those whose headings are in `text`, are aligned to the left.
+    """
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, show_header=bool(headings), show_edge=False, pad_edge=False)
     for index, heading in enumerate(headings or ()):
-        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+        figures = index and heading not in text
+        table.add_column(heading, justify="right" if figures else "left", overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*map(_printable, row))
     width = None if sys.stdout.isatty() else 200
     Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+
+
+def _printable(cell: object) -> str:
+    """A name from a user's file may hold a terminal's control codes."""
+    text = str(cell)
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 @contextmanager

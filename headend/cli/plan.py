@@ -1,7 +1,8 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from headend.cli.fleet import is_fleet, print_fleet
 from headend.cli.options import (
     ClassMix,
     ConfigFile,
@@ -61,19 +62,19 @@ def plan(
     """Show what each budget would buy, beside the rivals and the bound, and size the link."""
     from headend.api import planning
 
-    asked, traffic = _budgets(budgets), options.traffic(options.seed)
+    asked: dict[str, Any] = {"link": link, "budgets": _budgets(budgets), "mix": class_mix(mix)}
+    asked |= {"target": target, "blocking": blocking}
+    traffic = options.traffic(options.seed, link)
+    if is_fleet(traffic):
+        from headend.api.fleet import plan_fleet, refuse_single
+
+        refuse_single(plot=plot)
+        with stages() as report:
+            fleet = plan_fleet(config, traffic, progress=report, **asked)
+        print_fleet(fleet, traffic, json)
+        return
     with stages() as report:
-        result = planning.plan(
-            config,
-            traffic,
-            link=link,
-            budgets=asked,
-            target=target,
-            blocking=blocking,
-            mix=class_mix(mix),
-            plot=plot,
-            progress=report,
-        )
+        result = planning.plan(config, traffic, plot=plot, progress=report, **asked)
     if json:
         print_json({**vars(result), "trace": traffic.reading})
         return
@@ -93,11 +94,13 @@ def _print_budgets(plan: "Plan") -> None:
             _marked(plan, point.budget),
             f"{point.updates_per_hour:,.2f}",
             format_rate(point.bandwidth_bps),
+            f"{plan.denied_share:.2%}",
             *(f"{each.efficiency:.4f}" for each in (point, *point.rivals.values())),
         )
         for point in plan.budgets
     ]
-    print_table(("budget", "used", "bandwidth", "efficiency", *plan.budgets[0].rivals), rows)
+    headings = "budget", "used", "bandwidth", "refused", "efficiency", *plan.budgets[0].rivals
+    print_table(headings, rows)
     print(
         "\nBudgets are updates an hour; * marks the link's own. The last four are efficiencies.\n"
         f"No updates (PVP) give {format_rate(plan.pvp.bandwidth_bps)}. An update at every event "
@@ -110,6 +113,7 @@ def _print_sharing(plan: "Plan") -> None:
     rows = [
         (
             _marked(plan, point.budget),
+            f"{plan.denied_share:.2%}",
             *(
                 text
                 for score in (point.equal, point.per_user)
@@ -118,7 +122,9 @@ def _print_sharing(plan: "Plan") -> None:
         )
         for point in plan.sharing
     ]
-    print_table(("budget", "equal", "retunes a stay", "per-user", "retunes a stay"), rows)
+    print_table(
+        ("budget", "refused", "equal", "retunes a stay", "per-user", "retunes a stay"), rows
+    )
     print(
         "\nThese are the fair efficiencies of the two kinds of sharing. At the link's own budget,"
     )

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from headend.cli.fleet import is_fleet, print_fleet
 from headend.cli.options import ClassMix, ConfigFile, Json, LinkName, Plot, class_mix, grouped
 from headend.cli.output import print_json, print_table, stages
 from headend.cli.traffic_options import TrafficOptions
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _FIGURES = {
     "efficiency": ("efficiency", "{:.4f}".format),
+    "denied_share": ("refused", "{:.3%}".format),
     "fair_efficiency": ("fair efficiency", "{:.4f}".format),
     "under_half_share": ("time under half of the fair share", "{:.3%}".format),
     "retunes_per_stay": ("retunes a stay", "{:,.2f}".format),
@@ -27,13 +29,13 @@ _FIGURES = {
     "mean_users": ("mean users", "{:,.2f}".format),
     "mean_channels": ("mean channels", "{:,.2f}".format),
     "arrivals": ("arrivals", "{:,}".format),
-    "denied_share": ("refused", "{:.3%}".format),
     "overbooked_share": ("time overbooked", "{:.3%}".format),
     "overfull_share": ("time overfull", "{:.3%}".format),
     "hours": ("hours", "{:,.1f}".format),
 }
 _RIVAL_COLUMNS = {
     "efficiency": "efficiency",
+    "denied_share": "refused",
     "fair_efficiency": "fair efficiency",
     "under_half_share": "under half",
     "retunes_per_stay": "retunes a stay",
@@ -96,21 +98,26 @@ def simulate(
 
     if capacity and fades:
         raise InputError("Give either --capacity or --fades.")
-    traffic = options.traffic(options.seed)
+    traffic = options.traffic(options.seed, link)
+    asked: dict[str, Any] = {
+        "link": link,
+        "capacity": _fades(fades, options.seed) if fades else capacity,
+        "blind_at": blind_at,
+        "span": span,
+        "mix": class_mix(mix),
+        "rivals": rival or (),
+        "decisions": decisions,
+        "plot": plot,
+    }
+    if is_fleet(traffic):
+        from headend.api.fleet import simulate_fleet
+
+        with stages() as report:
+            fleet = simulate_fleet(config, traffic, progress=report, **asked)
+        print_fleet(fleet, traffic, json)
+        return
     with stages() as report:
-        result = simulation.simulate(
-            config,
-            traffic,
-            link=link,
-            capacity=_fades(fades, options.seed) if fades else capacity,
-            blind_at=blind_at,
-            span=span,
-            mix=class_mix(mix),
-            rivals=rival or (),
-            decisions=decisions,
-            plot=plot,
-            progress=report,
-        )
+        result = simulation.simulate(config, traffic, progress=report, **asked)
     figures = asdict(result)
     if json:
         print_json({**figures, "trace": traffic.reading})
@@ -140,6 +147,8 @@ def _print_figures(figures: dict[str, Any]) -> None:
 
 
 def _print_rivals(scores: dict[str, dict[str, Any]]) -> None:
+    refused = {"denied_share": scores["headend"]["denied_share"]}  # for the bound, which has none
+    scores = {name: refused | figures for name, figures in scores.items()}
     others = [figures for name, figures in scores.items() if name != "headend"]
     keys = [key for key in _RIVAL_COLUMNS if any(key in figures for figures in others)]
     rows = ((name, *(_shown(figures, key) for key in keys)) for name, figures in scores.items())

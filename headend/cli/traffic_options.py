@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _LOG_OPTIONS = (
     *("start_column", "end_column", "duration_column", "class_column"),
-    *("event_column", "user_column"),
+    *("event_column", "user_column", "link_column", "one_link"),
     *("date_format", "time_unit", "duration_unit", "time_zone"),
 )
 _LOAD_OPTIONS = "holding", "peaks_per_day", "stepped", "bursts", "burst_length", "stays", "hours"
@@ -42,6 +42,10 @@ class TrafficSource(Group):
     class_column: Annotated[str | None, _column("users' classes")] = None
     event_column: Annotated[str | None, _column("events, such as login and logout")] = None
     user_column: Annotated[str | None, _column("users, by which events are paired")] = None
+    link_column: Annotated[str | None, _column("links, to work through each of them")] = None
+    one_link: Annotated[
+        bool, typer.Option("--one-link", help="Take a log that names several links as one link's.")
+    ] = False
     date_format: Annotated[
         str | None,
         typer.Option(metavar="FORMAT", help="day-first, month-first, or like '%d/%m/%Y %H:%M'."),
@@ -57,8 +61,11 @@ class TrafficSource(Group):
         typer.Option(metavar="ZONE", help="The zone of the log's dates, such as Europe/Paris."),
     ] = None
 
-    def traffic(self, seed: int) -> "Load | Log":
-        """What the options describe. What was read from a log, and set aside, goes to stderr."""
+    def traffic(self, seed: int, link: str | None = None) -> "Load | Log":
+        """What the options describe. What was read from a log, and set aside, goes to stderr.
+
+        If `link` is one of a log's links, that link's part stands for the log.
+        """
         from headend.api.traffic import Load, read_log
 
         if self.trace:
@@ -66,7 +73,7 @@ class TrafficSource(Group):
             with progress("Reading"):
                 log = read_log(self.trace, **self._given(*_LOG_OPTIONS))
             print(log.reading.summary(), file=sys.stderr)
-            return log
+            return log.links.get(link or "", log)
         self._refuse("describes a log, so it needs --trace", *_LOG_OPTIONS)
         if self.load is None:
             raise InputError("Give the traffic: --load 18:84 --holding 180s, or --trace FILE.")

@@ -1,7 +1,8 @@
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from headend.cli.fleet import is_fleet, print_fleet
 from headend.cli.learning_options import LearningOptions, amount
 from headend.cli.options import ConfigFile, Json, LinkName, Plot, Seed, grouped
 from headend.cli.output import print_json, print_table, stages
@@ -59,26 +60,32 @@ def train(
     from headend.api import training
 
     chosen = learning.choose(method, seed, arrivals=arrivals, token_states=token_states)
-    traffic = source.traffic(seed)
+    traffic = source.traffic(seed, link)
+    asked: dict[str, Any] = {
+        "link": link,
+        "levels": levels,
+        "method": chosen,
+        "objective": objective,
+        "memory": memory,
+        "gain": gain,
+        "hysteresis": hysteresis,
+        "plot": plot,
+    }
+    if is_fleet(traffic):
+        from headend.api.fleet import train_fleet
+
+        with stages() as report:
+            fleet = train_fleet(config, traffic, save=True, progress=report, **asked)
+        print_fleet(fleet, traffic, json)
+        return
     with stages() as report:
-        policy = training.train(
-            config,
-            traffic,
-            link=link,
-            levels=levels,
-            method=chosen,
-            objective=objective,
-            memory=memory,
-            gain=gain,
-            hysteresis=hysteresis,
-            save=True,
-            plot=plot,
-            progress=report,
-        )
+        policy = training.train(config, traffic, save=True, progress=report, **asked)
     held_out, retraining = policy.held_out, policy.retraining
     if json:
         fitting = {"held_out": held_out, "trace": traffic.reading} if held_out else {}
         learned = retraining.figures() if retraining else {}
+        if measured := held_out or (retraining and retraining.score):
+            learned["denied_share"] = measured.denied_share
         print_json({"policy": str(policy.path), **describe(policy), **fitting, **learned})
         return
     print_description(policy)
@@ -93,12 +100,13 @@ def train(
 def _print_held_out(held_out: "HeldOut") -> None:
     first, second = (format_duration(days * 86400) for days in held_out.days)
     print(f"\nEach half of the log ({first} and {second}) was held out from a fit to the other.\n")
+    refused = f"{held_out.denied_share:.2%}"
     rows = (
-        (stage, f"{efficiency:.4f}", "kept" if stage == held_out.kept else "")
+        (stage, f"{efficiency:.4f}", refused, "kept" if stage == held_out.kept else "")
         for stage, efficiency in held_out.stages.items()
     )
-    built_in = "built-in tables", f"{held_out.built_in:.4f}", ""
-    print_table(("fit", "held-out efficiency", ""), (built_in, *rows))
+    built_in = "built-in tables", f"{held_out.built_in:.4f}", refused, ""
+    print_table(("fit", "held-out efficiency", "refused", ""), (built_in, *rows))
     points = 100 * (held_out.efficiency - held_out.built_in)
     verdict = f"gains {points:.2f} points over" if points > 0 else f"loses {-points:.2f} points to"
     print(f"\nThe fit {verdict} the built-in tables, which a link with no `policy` runs on.")
@@ -115,7 +123,13 @@ def _print_training(training: "Training", traffic: str) -> None:
     seen = f"Learned from {training.arrivals:,} arrivals. " if training.arrivals else ""
     print(f"\n{seen}{verdict}\n")
     rows = (
-        (name, f"{s.efficiency:.4f}", f"{s.mean_channels:.2f}", f"{s.updates_per_hour:.4g}")
+        (
+            name,
+            f"{s.efficiency:.4f}",
+            f"{s.denied_share:.2%}",
+            f"{s.mean_channels:.2f}",
+            f"{s.updates_per_hour:.4g}",
+        )
         for name, s in scores.items()
     )
-    print_table(("", "efficiency", "mean channels", "updates an hour"), rows)
+    print_table(("", "efficiency", "refused", "mean channels", "updates an hour"), rows)

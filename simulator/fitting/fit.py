@@ -5,7 +5,6 @@ tuned      exact tables, with the estimator and the stay that they assume chosen
 adjusted   those tables, improved on the log itself
 """
 
-import os
 from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from itertools import product
 import numpy as np
 
 from headend.errors import InputError
+from headend.parallel import cores
 from headend.policies.policy import Estimator, Policy
 from headend.policies.solver.iteration import count_states
 from headend.policies.solver.model import Model
@@ -21,6 +21,7 @@ from headend.policies.solver.training import DEFAULT_LEVELS, train_exact
 from headend.policies.terms import Terms
 from headend.progress import Progress, part, silent
 from headend.simulator.fitting.adjustment import adjust
+from headend.simulator.planning.sizing import denied_share
 from headend.simulator.scoring.sample import Sample
 from headend.simulator.scoring.score import simulate
 from headend.simulator.traffic import DAY, Trace
@@ -53,6 +54,8 @@ class HeldOut:
     """The length of each half."""
     built_in: float
     """The efficiency of the built-in tables on the same halves."""
+    denied_share: float
+    """Of the whole log's arrivals, under any policy."""
 
 
 def halves(trace: Trace) -> tuple[Trace, Trace]:
@@ -89,9 +92,8 @@ def fit(
     policy = fitter.stages(trace, part(progress, 0.7, 1), kept)[-1]
     days = parts[0].seconds / DAY, parts[1].seconds / DAY
     built_in = [simulate(terms, half).efficiency for half in parts]
-    return policy, HeldOut(
-        scores[kept], kept, scores, days, float(np.average(built_in, None, days))
-    )
+    usual, denied = float(np.average(built_in, None, days)), denied_share(trace, terms.k_max)
+    return policy, HeldOut(scores[kept], kept, scores, days, usual, denied)
 
 
 class Fitter:
@@ -134,7 +136,7 @@ class Fitter:
         """The policy of each stage, up to `last`."""
         policies = [self.exact[0]]
         sample = Sample(trace, self.terms, int(36_000 * self.effort))
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             if last != "default":
                 policies.append(self._tuned(sample, pool))
             if last == "adjusted":

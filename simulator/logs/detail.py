@@ -23,7 +23,7 @@ def scan(content: bytes) -> pl.LazyFrame:
     lines = pl.col("packet").str.count_matches("\n", literal=True)
     frame = packets.to_frame().with_columns(line=lines.cum_sum() - lines + 1)
     values = {
-        name: pl.col("packet").str.extract(rf'\n[ \t]*{name} = "?([^\r\n"]*)') for name in found
+        name: pl.col("packet").str.extract(rf'\n[ \t]*{name} = "?([^\n"]*[^\s"])') for name in found
     }
     # The server's Unix time is free of clock changes, and of access servers' own clocks.
     values["Timestamp"] = (

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from unicodedata import normalize
 
 from headend.simulator.delimited import plain
 
@@ -152,7 +153,7 @@ def unit_in(name: str) -> str | None:
 
 def event_kind(cell: str) -> EventKind:
     """What a cell such as `Interim-Update` or `client_disconnected` says has happened."""
-    words = _spaced(cell[:60])
+    words = _spaced(normalize("NFKC", cell[:60]))
     for kind, pattern in _EVENTS.items():
         if re.search(rf"\b(?:{pattern})\b", words):
             return kind

@@ -59,10 +59,13 @@ def _kinds(draft: Draft) -> np.ndarray:
     numbers = _RADIUS if plain(sheet.name(column)).endswith("statustype") else {}
     words = text.unique(maintain_order=True).head(10_000).to_list()
     meanings = {word: event_kind(numbers.get(word, word)).value for word in words}
-    if not {EventKind.STOP, EventKind.UPDATE} & set(meanings.values()):
+    known = set(meanings.values())
+    ends = {EventKind.STOP, EventKind.UPDATE} & known
+    if not ends or not (EventKind.START in known or draft.columns.duration):
+        lacking = "starts a stay, such as start or login" if ends else "ends a stay, such as logout"
         raise InputError(
             f"{sheet.path}: column {sheet.name(column)} holds {some_of(words, 8)}, and no event "
-            "that ends a stay, such as stop or logout. Export those too, or give `event_column=`."
+            f"that {lacking}. Export those too, or rename them, or give `event_column=`."
         )
     return text.replace_strict(meanings, default=0, return_dtype=pl.Int8).to_numpy()
 

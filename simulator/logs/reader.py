@@ -28,12 +28,12 @@ def read_trace(path: Path, layout: Layout | None = None) -> tuple[Trace, Reading
     return trace, _account(draft, trace, origin, *links.evident_links(draft))
 
 
-def read_links(path: Path, layout: Layout) -> tuple[dict[str, Trace], Reading]:
-    """The stays of each link that `layout.link_column` names."""
+def read_links(path: Path, layout: Layout) -> tuple[Trace, Reading, dict[str, Trace]]:
+    """The same, and the stays of each link that `layout.link_column` names."""
     draft, origin = _read(path, layout)
     trace = _as_trace(draft)
     traces = links.split(draft, trace)
-    return traces, _account(draft, trace, origin, draft.columns.link, len(traces))
+    return trace, _account(draft, trace, origin, draft.columns.link, len(traces)), traces
 
 
 def _read(path: Path, layout: Layout) -> tuple[Draft, datetime | None]:

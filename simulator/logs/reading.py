@@ -1,7 +1,8 @@
 """The account of a log: what was read, and every row that wasn't taken as it stands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from headend.simulator.traffic import Trace
 from headend.units import format_duration
 
 _SET_ASIDE = {
@@ -54,6 +55,11 @@ class Reading:
     """Rows whose end was not their start plus their duration."""
     links: int
     """How many the column under `link` tells apart, or 1."""
+
+    def of_link(self, trace: Trace) -> "Reading":
+        """The same account, with the figures of one of the log's links."""
+        stays = len(trace.start)
+        return replace(self, stays=stays, seconds=trace.seconds, holding=trace.holding, links=1)
 
     def summary(self) -> str:
         columns = ", ".join(f"{role} {name}" for role, name in self.columns.items())

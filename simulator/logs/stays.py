@@ -64,6 +64,9 @@ def _find_open(draft: Draft, lasted: Floats | None) -> Mask:
     still_open: Mask = ending.str.contains(_STILL_OPEN).fill_null(True).to_numpy().copy()
     still_open |= (draft.end <= 0) & (draft.start > 6e8)  # Unix time
     still_open &= ~(np.abs(draft.end - draft.start) < 6e8)
+    if still_open.all() and not _shows_life(draft, lasted):
+        complaint = "is no time, nor is any other in that column. Export the log with its ends"
+        raise draft.cells.error(0, (columns.end or columns.duration)[-1], complaint)
     draft.end = np.where(still_open, np.nan, draft.end)
     if lasted is not None and still_open.any():
         # With no column of ends, an empty duration may as well be a call that nobody took.
@@ -71,6 +74,13 @@ def _find_open(draft: Draft, lasted: Floats | None) -> Mask:
         heard = np.where(still_open, draft.start + so_far, np.nan)
         draft.update = heard if draft.update is None else np.fmax(draft.update, heard)
     return still_open
+
+
+def _shows_life(draft: Draft, lasted: Floats | None) -> bool:
+    """Whether a log with no ends at all lists who is present, and hasn't just lost a column."""
+    ends = draft.columns.end
+    said_so = bool(ends) and draft.cells.text(ends[-1]).is_not_null().any()
+    return said_so or any(each is not None and (each > 0).any() for each in (draft.update, lasted))
 
 
 def _reconcile(draft: Draft, lasted: Floats, resolution: float) -> None:

@@ -9,7 +9,7 @@ import polars as pl
 from polars import selectors
 
 from headend.errors import InputError
-from headend.simulator.delimited import MAX_COLUMNS, Sheet, open_sheet, plain, read_file
+from headend.simulator.delimited import MAX_COLUMNS, Sheet, as_text, open_sheet, plain, read_file
 from headend.simulator.logs import detail, names
 from headend.simulator.logs.headless import usual_header
 from headend.simulator.logs.layout import Layout
@@ -43,7 +43,7 @@ def open_table(path: Path, layout: Layout) -> Sheet:
             content = content.removeprefix(b"\xef\xbb\xbf")
             return _from_frame(path, read(content, infer_schema_length=None).lazy())
         if detail.is_detail(head):
-            return _from_frame(path, detail.scan(content), numbered=True)
+            return _from_frame(path, detail.scan(as_text(path, content)), numbered=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _damaged(path, error) from error
     return _from_text(path, layout, content)

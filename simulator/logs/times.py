@@ -84,7 +84,10 @@ def _are_numbers(sheet: Sheet, columns: Columns, layout: Layout) -> bool:
 
 
 def _unit_of(cells: Cells, column: int) -> str | None:
+    """From its name, or from a row of units below the header."""
     name = cells.sheet.header[column] if cells.sheet.header else ""
+    below = "".join(cells.sheet.sample[0][column : column + 1])
+    name += f" {below}" * bool(re.fullmatch(r"\W*[a-zA-Z]+\W*", below))
     return "s" if re.fullmatch("(?i)acct.?session.?time", name) else unit_in(name)
 
 

@@ -1,7 +1,7 @@
 """Scores the built-in tables, and tunes and scores their rivals, at each of several budgets."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -18,7 +18,7 @@ from headend.simulator.fitting.fit import halves
 from headend.simulator.per_user.chunks import Mix
 from headend.simulator.per_user.score import LinkTraffic
 from headend.simulator.planning.sharing import SharingPoint, SharingTrials
-from headend.simulator.planning.sizing import Sizing, size
+from headend.simulator.planning.sizing import Sizing, denied_share, size
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
 from headend.simulator.scoring.comparison import TUNERS
@@ -77,13 +77,15 @@ class Plan:
     """`equal` or `per-user`: the better at the link's own budget, if users are told one by one."""
     per_user: bool
     """Whether the link is configured so."""
+    denied_share: float
+    """Of all of the traffic's arrivals, at any budget."""
 
 
 class _Trials:
     """Rivals are tuned on `seen`, and all are scored on `unseen`: for a log, its two halves."""
 
     def __init__(self, terms: Terms, traffic: Traffic) -> None:
-        self.terms, self.least = terms, HOUR / traffic.holding / _MOST_STAYS
+        self.terms, self.least = terms, lowest_budget(traffic)
         self.seen = self.unseen = traffic
         if not isinstance(traffic, Generated):
             self.seen, self.unseen = halves(traffic)
@@ -103,24 +105,33 @@ class _Trials:
         tuned = {name: TUNERS[name](sample) for name in _RIVALS}
         return {name: Point.of(score(each, terms, self.unseen)) for name, each in tuned.items()}
 
-    def least_budget(
-        self, reached: Callable[[float], float], target: float, most: float, progress: Progress
-    ) -> float | None:
-        """Search the round numbers between the budgets already tried. More is taken as better."""
-        enough = [budget for budget in self.scores if reached(budget) >= target]
-        high = min(enough, default=most)
-        low = max((budget for budget in self.scores if budget < high), default=self.least)
-        between = [budget for budget in _ROUND_BUDGETS if low < budget < high] + [high]
-        tried = count()
-
-        def reaches(budget: float) -> bool:
-            progress(next(tried) / (len(between).bit_length() + 1))
-            return reached(budget) >= target
-
-        return between[bisect_left(between, True, key=reaches)] if reaches(high) else None
-
     def _at(self, budget: float) -> Terms:
         return structs.replace(self.terms, updates_per_hour=budget)
+
+
+def lowest_budget(traffic: Traffic) -> float:
+    return HOUR / traffic.holding / _MOST_STAYS
+
+
+def least_budget(
+    reached: Callable[[float], float],
+    target: float,
+    tried: Collection[float],
+    lowest: float,
+    most: float,
+    progress: Progress = silent,
+) -> float | None:
+    """Search the round numbers between the budgets already `tried`. More is taken as better."""
+    high = min((budget for budget in tried if reached(budget) >= target), default=most)
+    low = max((budget for budget in tried if budget < high), default=lowest)
+    between = [budget for budget in _ROUND_BUDGETS if low < budget < high] + [high]
+    steps = count()
+
+    def reaches(budget: float) -> bool:
+        progress(next(steps) / (len(between).bit_length() + 1))
+        return reached(budget) >= target
+
+    return between[bisect_left(between, True, key=reaches)] if reaches(high) else None
 
 
 def plan(
@@ -174,12 +185,11 @@ def plan(
         least = 0.0
     elif target:
         most = float(f"{max(10 * every.peak_updates_per_hour, budgets[-1]):.1g}")
-        least = trials.least_budget(reached, target, most, part(progress, 0.8, 1))
+        least = least_budget(reached, target, budgets, trials.least, most, part(progress, 0.8, 1))
     sizing = size(terms, traffic, blocking)
     suits = sharing[compared.index(terms.updates_per_hour)].suits
-    return Plan(
-        terms, points, svc, pvp, target, least, sizing, every.hours, sharing, suits, per_user
-    )
+    rest = every.hours, sharing, suits, per_user, denied_share(traffic, terms.k_max)
+    return Plan(terms, points, svc, pvp, target, least, sizing, *rest)
 
 
 def _sweep(every_event: float) -> list[float]:

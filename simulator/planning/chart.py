@@ -23,6 +23,7 @@ def draw_plan(plan: Plan, path: Path) -> None:
             left, right = figure.subplots(1, 2, width_ratios=(3, 2))
             plot_plan(plan, left)
         _plot_sharing(plan, right)
+        figure.suptitle(f"{plan.denied_share:.2%} of arrivals are refused", fontsize="medium")
 
 
 def _plot_sharing(plan: Plan, axes: "Axes") -> None:

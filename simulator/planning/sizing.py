@@ -6,6 +6,7 @@ import numpy as np
 
 from headend.policies.solver.model import occupancy
 from headend.policies.terms import Terms
+from headend.simulator.events import events
 from headend.simulator.traffic import HOUR, Generated, Trace, Traffic
 
 
@@ -22,16 +23,35 @@ class Sizing:
 
 
 def size(terms: Terms, traffic: Traffic, target: float) -> Sizing:
-    load = traffic.high if isinstance(traffic, Generated) else _busiest_hour(traffic)
-    channels, blocking = 0, 1.0
-    while blocking > target:
-        channels += 1
-        blocking = load * blocking / (channels + load * blocking)
+    load = traffic.high if isinstance(traffic, Generated) else busiest_hour(traffic)
+    channels = _erlang_channels(load, target)
     present = float(occupancy(terms.k_max, load)[-1])
     return Sizing(load, present, target, channels, channels * terms.capacity / terms.k_max)
 
 
-def _busiest_hour(trace: Trace) -> float:
+def denied_share(traffic: Traffic, k_max: int) -> float:
+    """The share of arrivals that a link refuses. No policy changes it."""
+    counts = [(chunk.denied, chunk.arrivals.sum()) for chunk in events(traffic, k_max)]
+    denied, arrivals = np.sum(counts, axis=0)
+    return float(denied / arrivals)
+
+
+def channels_for_log(trace: Trace, target: float) -> int:
+    """Enough for the busiest hour by Erlang B, and also for the log's own bursts."""
+    found = np.arange(len(trace.start)) - np.sort(trace.end).searchsorted(trace.start, "right")
+    bursts = int(np.quantile(found, 1 - target, method="inverted_cdf")) + 1
+    return max(_erlang_channels(busiest_hour(trace), target), bursts)
+
+
+def _erlang_channels(load: float, target: float) -> int:
+    channels, blocking = 0, 1.0
+    while blocking > target:
+        channels += 1
+        blocking = load * blocking / (channels + load * blocking)
+    return channels
+
+
+def busiest_hour(trace: Trace) -> float:
     hour = min(HOUR, max(trace.seconds, trace.holding))
     edges = np.arange(0, trace.seconds + hour + 1e-9, hour / 4)
 

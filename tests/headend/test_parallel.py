@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from headend.parallel import in_parallel
+from headend.parallel import cores, in_parallel
 from headend.progress import silent
 
 STUCK = """
@@ -31,3 +31,10 @@ def test_results_keep_their_order_and_errors_come_through():
 
 def test_ctrl_c_does_not_wait_for_a_job():
     assert subprocess.run([sys.executable, "-c", STUCK], capture_output=True).returncode == 130
+
+
+def test_jobs_within_jobs_share_the_cores():
+    def inner(*_):
+        return in_parallel(lambda *_: cores(), [0, 1], silent)
+
+    assert in_parallel(inner, range(2 * cores()), silent) == [[1, 1]] * 2 * cores()

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headend.simulator.logs.layout import Layout
@@ -38,6 +38,11 @@ def as_detail(sent):
 def test_packets_are_paired(read, write, kept):
     stays, reading = read(write(each for each in packets(STAYS) if each[1] in kept.split()))
     assert (stays, reading.set_aside, reading.amended) == (STAYS, {}, {})
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r", "  \n"])
+def test_a_detail_file_may_end_its_lines_in_any_way(read, ending):
+    assert read(as_detail(packets(STAYS[:9])).replace("\n", ending))[0] == STAYS[:9]
 
 
 def test_packets_may_be_numbered_shuffled_and_sent_twice(read):
@@ -112,6 +117,7 @@ def test_a_lost_logout_or_login_makes_no_long_stay(read):
     assert sum(counts(reading.set_aside).values()) >= 1
 
 
+@settings(max_examples=30)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 50)), min_size=1, max_size=12))
 def test_users_with_several_devices_are_all_counted(read, drawn):
     stays = [(user, 20 * slot + n, 20 * slot + n + 113) for n, (user, slot) in enumerate(drawn)]

@@ -104,6 +104,7 @@ def test_columns_are_joined_or_named(read, content, layout):
 
 
 def test_numbers_in_other_units(read):
+    assert read("start,duration\n(s),(min)\n0,2\n5,1")[0] == [(0, 120), (5, 65)]
     assert read("start,end\n1700000000500,1700000001000")[0] == [(1700000000.5, 1700000001)]
     assert read("start,end\n45000.25,45000.5", time_unit="d")[0] == [(3888021600, 3888043200)]
     assert read("start,duration\n0,1:30", duration_unit="min")[0] == [(0, 90)]
@@ -222,6 +223,8 @@ def test_an_asterisk_log(read, more):
         ("start,duration\n" + "0,1800000\n90000,1700000\n" * 6, {}, "`duration_unit=`"),
         ("time,event\n1,login\n2,logout\n", {}, "`user_column=`"),
         ("time,user,event\n1,a,login\n2,a,bye\n", {}, "'bye', and no event that ends"),
+        ("time,user,event\n1,a,hello\n2,a,logout\n", {}, "'logout', and no event that starts"),
+        ("start,end\n1,\n2,\n", {}, "Export the log with its ends"),
         (b"PK\x03\x04 not a workbook", {}, "damaged"),
         (b"PAR1 not a table", {}, "damaged"),
         ('{"start": 1, "end": 2}\n{"start": 3', {}, "damaged"),

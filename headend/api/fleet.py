@@ -1,0 +1,270 @@
+"""Plans, simulates and trains every link of a log in one run, on all cores."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from headend.api.planning import check_plan
+from headend.api.simulation import simulate
+from headend.api.traffic import Log
+from headend.api.training import train
+from headend.controller.config.profiles import load_policy
+from headend.controller.config.settings import Config, ConfigSource, Entry, read
+from headend.errors import InputError
+from headend.files import AnyPath
+from headend.parallel import in_parallel
+from headend.policies.policy import Policy
+from headend.progress import Progress, StageProgress, silent, stage
+from headend.simulator.capacity import Fades
+from headend.simulator.delimited import some_of
+from headend.simulator.fitting.fit import halves
+from headend.simulator.per_user.chunks import Mix, check_mix
+from headend.simulator.planning import fleet as rows
+from headend.simulator.planning.fleet import BLOCKING, EFFICIENCY, LinkRow
+from headend.simulator.scoring.score import simulate as score
+
+_WORTH_A_FILE = 0.001
+"""The least gain in efficiency for which a fitted policy is advised."""
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """A row for each link of a log, in order of name."""
+
+    links: list[LinkRow]
+
+    @property
+    def denied_share(self) -> float:
+        """Of the arrivals on all links that were scored."""
+        scored = [(r.stays, r.denied_share) for r in self.links if r.denied_share is not None]
+        return sum(n * share for n, share in scored) / max(sum(n for n, _ in scored), 1)
+
+
+def simulate_fleet(
+    config: ConfigSource,
+    log: Log,
+    *,
+    link: str | None = None,
+    capacity: Fades | None = None,
+    mix: Mix | None = None,
+    progress: StageProgress = silent,
+    **options: Any,
+) -> Fleet:
+    """Score each link of a log, as `simulate` would.
+
+    Args:
+        config: A configuration file, or a mapping with the same keys.
+        log: One that was read with `link_column`.
+        link: An entry of `links`: score only its links or, if it matches none, all under it.
+        capacity: Fades to generate, the same on every link.
+        mix: On per-user links with classes, how common each class is.
+        progress: Called with the name of each stage and the share of it that is done.
+        options: `simulate`'s `rivals`, `blind_at` and `span`.
+    """
+    settings = read(config)
+    entries = _entries(settings, log, link, mix)
+    refuse_single(capacity=None if isinstance(capacity, Fades) else capacity, **options)
+    policies = dict(settings.policies)
+    for entry in {each.name: each for each in entries.values() if each}.values():
+        load_policy(settings, entry, policies)
+    settings = replace(settings, policies=policies)
+
+    def job(row: LinkRow, entry: Entry, own: Log, report: Progress) -> LinkRow:
+        alone, classes = _alone(settings, entry), mix if entry.rates.classes else None
+        result = simulate(alone, own, capacity=capacity, mix=classes, **options)
+        row = rows.scored(row, entry, own.trace, result, BLOCKING)
+        low = (row.measure or 0) < EFFICIENCY
+        return row.advised("raise updates_per_hour; plan says how far") if low else row
+
+    return _each_link(job, log, entries, stage(progress, "Simulating"))
+
+
+def plan_fleet(
+    config: ConfigSource,
+    log: Log,
+    *,
+    link: str | None = None,
+    budgets: Sequence[float] = (),
+    target: float | None = None,
+    blocking: float = BLOCKING,
+    mix: Mix | None = None,
+    progress: StageProgress = silent,
+) -> Fleet:
+    """Find the capacity and the budget that each link of a log needs, on the built-in tables.
+
+    Args:
+        config: A configuration file, or a mapping with the same keys. It needs no policy file.
+        log: One that was read with `link_column`.
+        link: An entry of `links`: plan only its links or, if it matches none, all under it.
+        budgets: More updates an hour to score each link at.
+        target: The efficiency to find each link's least budget for. By default, 0.9 for the
+            links that fall short of that. On a per-user link, it is a fair efficiency.
+        blocking: The share of arrivals that a link may refuse.
+        mix: On per-user links with classes, how common each class is.
+        progress: Called with the name of each stage and the share of it that is done.
+    """
+    entries = _entries(read(config), log, link, mix)
+    check_plan(budgets, target, blocking)
+    asked = sorted(set(map(float, budgets)))
+
+    def job(row: LinkRow, entry: Entry, own: Log, report: Progress) -> LinkRow:
+        classes = mix if entry.rates.classes else None
+        return rows.planned(row, entry, own.trace, asked, target, blocking, classes)
+
+    return _each_link(job, log, entries, stage(progress, "Planning"))
+
+
+def train_fleet(
+    config: ConfigSource,
+    log: Log,
+    *,
+    link: str | None = None,
+    save: bool | AnyPath = False,
+    progress: StageProgress = silent,
+    **options: Any,
+) -> Fleet:
+    """Fit a policy to each equal link of a log, as `train` would.
+
+    Args:
+        config: A configuration file, or a mapping with the same keys.
+        log: One that was read with `link_column`.
+        link: An entry of `links`: train only its links or, if it matches none, all under it.
+        save: A folder to write a file for each link in. True writes a link's own policy file if
+            no other link runs on it, and otherwise uses a folder beside the configuration.
+        progress: Called with the name of each stage and the share of it that is done.
+        options: `train`'s `levels`, `method`, `memory`, `gain` and `hysteresis`.
+    """
+    settings = read(config)
+    entries = _entries(settings, log, link, None)
+    refuse_single(**options)
+    paths = _policy_paths(settings, entries, save) if save else {}
+
+    def job(row: LinkRow, entry: Entry, own: Log, report: Progress) -> LinkRow:
+        if entry.per_user or not _long_enough(own):
+            result = simulate(_alone(settings, replace(entry, policy=None)), own)
+            row = rows.scored(row, entry, own.trace, result, BLOCKING)
+            return row if entry.per_user else row.advised("too few stays to fit; give a longer log")
+        if path := paths.get(row.link):
+            _make_folder(path.parent)
+        alone, saved = _alone(settings, entry), path or False
+        policy = train(alone, own, save=saved, progress=lambda _, done: report(done), **options)
+        if fit := policy.held_out:
+            row, built_in = replace(row, efficiency=fit.efficiency, result=fit), fit.built_in
+            row = rows.sized(row, entry, own.trace, fit.denied_share, BLOCKING)
+        else:
+            assert policy.retraining
+            row = rows.scored(row, entry, own.trace, policy.retraining.score, BLOCKING)
+            built_in = score(entry.terms, own.trace).efficiency
+        row = replace(row, policy=path or Policy(policy.header, policy.bank))
+        gain, in_use = (row.efficiency or 0) - built_in, path and path == entry.policy
+        if gain >= _WORTH_A_FILE and not in_use:
+            return row.advised(f"give it its fitted policy, which gains {100 * gain:.1f} points")
+        if gain < 0 and in_use:
+            return row.advised("leave its policy out, since the built-in tables do better")
+        return row
+
+    return _each_link(job, log, entries, stage(progress, "Fitting"))
+
+
+def _entries(
+    settings: Config, log: Log, link: str | None, mix: Mix | None
+) -> dict[str, Entry | None]:
+    """Each link's entry, as the daemon matches it. A chosen one that matches none is for all."""
+    if not log.links:
+        raise InputError(f"Read {log.path} with `link_column=`, to tell its links apart.")
+    entries = {name: settings.entry_for(name) for name in log.links}
+    if link is not None or (len(settings.entries) == 1 and not any(entries.values())):
+        chosen = settings.pick(link)
+        own = {name: entry for name, entry in entries.items() if entry is chosen}
+        entries = dict.fromkeys(own or entries, chosen)
+    elif not any(entries.values()):
+        raise InputError(
+            f"{settings.path}: no entry under links matches any link of {log.path}: "
+            f"{some_of(list(entries), 5)}. Name entries after them, or with a pattern such as "
+            "'*'; or choose one entry for them all with `link=`."
+        )
+    used = list({each.name: each for each in entries.values() if each}.values())
+    for entry in [each for each in used if each.rates.classes] or used[:1]:
+        check_mix(mix, entry.rates)
+    return entries
+
+
+def _each_link(
+    job: Callable[[LinkRow, Entry, Log, Progress], LinkRow],
+    log: Log,
+    entries: dict[str, Entry | None],
+    progress: Progress,
+) -> Fleet:
+    def run(name: str, report: Progress) -> LinkRow:
+        entry, own = entries[name], log.links[name]
+        row = rows.load_row(name, entry, own.trace, log.trace)
+        if entry is None:
+            return row.advised("add an entry for it under links")
+        if not own.trace.seconds:
+            return row.advised("too few stays to score; give a longer log")
+        try:
+            return job(row, entry, own, report)
+        except InputError as error:
+            raise InputError(f"Link {name!r}: {error}") from error
+
+    # The largest go first, so that no core is left alone with one at the end.
+    names = sorted(entries, key=lambda name: -len(log.links[name].trace.start))
+    return Fleet(sorted(in_parallel(run, names, progress), key=lambda row: _natural(row.link)))
+
+
+def _natural(name: str) -> str:
+    """Puts sector-2 before sector-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()) + "\0" + name
+
+
+def _alone(settings: Config, entry: Entry) -> Config:
+    """A configuration of one entry, so that a link's work doesn't grow with the fleet."""
+    policy = entry.policy and settings.policies.get(entry.policy)
+    policies = {entry.policy: policy} if entry.policy and policy else {}
+    return replace(settings, entries=(entry,), policies=policies)
+
+
+def refuse_single(**options: Any) -> None:
+    """Refuse the options that make sense for one link alone."""
+    for name in ("capacity", "decisions", "plot", "policy"):
+        if options.get(name):
+            raise InputError(f"`{name}=` is for one link. Choose one of the log's with `link=`.")
+
+
+def _long_enough(log: Log) -> bool:
+    try:
+        halves(log.trace)
+    except InputError:
+        return False
+    return True
+
+
+def _policy_paths(
+    settings: Config, entries: dict[str, Entry | None], save: bool | AnyPath
+) -> dict[str, Path]:
+    beside = settings.path.with_name(f"{settings.path.stem}-policies")
+    folder = beside if isinstance(save, bool) else Path(save)
+    sharing = Counter(entry.policy.resolve() for entry in settings.entries if entry.policy)
+    spellings, paths = Counter(name.casefold() for name in entries), {}
+    for name, entry in entries.items():
+        own = entry.policy if entry and entry.name == name and not entry.is_glob else None
+        if save is True and own and sharing[own.resolve()] == 1 and own not in settings.policies:
+            paths[name] = own
+            continue
+        # A name from a log may hold anything, and some file systems ignore letter case.
+        stem = re.sub(r"^[-.]|[^A-Za-z0-9.-]", "_", name)[:100]
+        if stem != name or spellings[name.casefold()] > 1:
+            stem += f"+{zlib.crc32(name.encode()):08x}"
+        paths[name] = folder / f"{stem}.npz"
+    return paths
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot make it ({error.strerror}). Make it first.") from error

@@ -1,0 +1,133 @@
+"""One row of a fleet's report: a link's load, how it fares, and what to change."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+
+from headend.controller.config.settings import Entry
+from headend.policies.policy import Policy
+from headend.policies.rules import Rules
+from headend.simulator.events import events
+from headend.simulator.fitting.fit import HeldOut
+from headend.simulator.per_user import score as per_user
+from headend.simulator.per_user.chunks import Mix
+from headend.simulator.per_user.score import PerUserScore
+from headend.simulator.planning.budgets import least_budget, lowest_budget
+from headend.simulator.planning.sizing import busiest_hour, channels_for_log
+from headend.simulator.scoring.replay import Replay
+from headend.simulator.scoring.score import Score, score
+from headend.simulator.traffic import HOUR, Trace
+from headend.units import format_rate
+
+BLOCKING, EFFICIENCY = 0.01, 0.9
+"""By default, a link needs a change if it refuses more than the one, or falls below the other."""
+
+
+@dataclass(frozen=True)
+class LinkRow:
+    """One link of a fleet. A figure that couldn't be worked out is None, and `advice` says why."""
+
+    link: str
+    entry: str | None
+    """The entry of `links` that it runs under."""
+    stays: int
+    mean_load: float
+    peak_load: float
+    """In erlangs: the mean number who want the link, over the log and in its own busiest hour."""
+    denied_share: float | None = None
+    efficiency: float | None = None
+    fair_efficiency: float | None = None
+    """On a per-user link, where it is the measure that advice goes by."""
+    advice: list[str] = field(default_factory=list)
+    """What to change. Empty if nothing."""
+    capacity_needed_bps: float | None = None
+    """If it refuses too many."""
+    least_budget: float | None = None
+    budgets: dict[float, float] = field(default_factory=dict)
+    """From `plan_fleet`: the measure at each budget that was asked for."""
+    result: Score | PerUserScore | HeldOut | None = None
+    """All that was measured."""
+    policy: Policy | Path | None = None
+    """From `train_fleet`: the file that was written, or else the policy itself."""
+
+    @property
+    def measure(self) -> float | None:
+        return self.fair_efficiency or self.efficiency
+
+    def advised(self, advice: str) -> "LinkRow":
+        return replace(self, advice=[*self.advice, advice])
+
+
+def load_row(link: str, entry: Entry | None, trace: Trace, whole: Trace) -> LinkRow:
+    """A row with the load alone. `whole` is the log that the link's stays are a part of."""
+    last = whole.begin + max(whole.seconds, 1.0)
+    load = float((np.minimum(trace.end, last) - trace.start).sum()) / (last - whole.begin)
+    name = entry.name if entry else None
+    return LinkRow(link, name, len(trace.start), load, busiest_hour(trace))
+
+
+def scored(
+    row: LinkRow, entry: Entry, trace: Trace, result: Score | PerUserScore, blocking: float
+) -> LinkRow:
+    fair = result.fair_efficiency if isinstance(result, PerUserScore) else None
+    row = replace(row, efficiency=result.efficiency, fair_efficiency=fair, result=result)
+    return sized(row, entry, trace, result.denied_share, blocking)
+
+
+def sized(row: LinkRow, entry: Entry, trace: Trace, denied: float, blocking: float) -> LinkRow:
+    """The row with its refusals and, if they are too many, the capacity that would cure them."""
+    row = replace(row, denied_share=denied)
+    if denied <= blocking:
+        return row
+    channels, least = channels_for_log(trace, blocking), entry.rates.min_rate
+    if channels <= entry.terms.k_max:
+        return row.advised("its fades refuse users: lower min_rate")
+    step = 10.0 ** (math.floor(math.log10(channels * least)) - 2)
+    needed = math.ceil(round(channels * least / step, 6)) * step
+    return replace(row, capacity_needed_bps=needed).advised(
+        f"raise capacity to {format_rate(needed)}"
+    )
+
+
+def planned(
+    row: LinkRow,
+    entry: Entry,
+    trace: Trace,
+    budgets: Sequence[float],
+    target: float | None,
+    blocking: float,
+    mix: Mix | None,
+) -> LinkRow:
+    """Score the built-in tables on the whole log. With no `target`, a good link is left alone."""
+    own = entry.terms.updates_per_hour
+    chunks = [] if entry.per_user else list(events(trace, entry.terms.k_max))
+
+    @cache
+    def score_at(budget: float) -> Score | PerUserScore:
+        terms = structs.replace(entry.terms, updates_per_hour=budget)
+        if entry.per_user:
+            return per_user.score(per_user.LinkTraffic(terms, entry.rates, trace, mix))
+        return score(Replay(Rules.of(terms)), terms, trace, chunks=iter(chunks))
+
+    def reached(budget: float) -> float:
+        result = score_at(budget)
+        return result.fair_efficiency if isinstance(result, PerUserScore) else result.efficiency
+
+    row = scored(row, entry, trace, score_at(own), blocking)
+    row = replace(row, budgets={budget: reached(budget) for budget in budgets})
+    wanted = target or EFFICIENCY
+    if not target and reached(own) >= wanted:
+        return row
+    # Ten tokens for each arrival of the busiest hour leave no update wanting.
+    busiest = np.bincount(((trace.start - trace.begin) / HOUR).astype(int)).max()
+    most = max(float(f"{20 * busiest:.1g}"), own)
+    least = least_budget(reached, wanted, [own, *budgets], lowest_budget(trace), most)
+    if least is None:
+        return row.advised(f"no budget reaches {wanted:g}")
+    row = replace(row, least_budget=least)
+    return row.advised(f"raise updates_per_hour to {least:.10g}") if reached(own) < wanted else row
