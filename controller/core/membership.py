@@ -86,7 +86,7 @@ class Membership:
         user, conn = heartbeat.user, heartbeat.conn
         roster, state, heartbeats = self.roster, self.state, self.heartbeats
         if not roster.find(user):
-            if roster.just_left(user, conn, now):
+            if roster.just_left(user, conn, now, state.loss_at if state.losses else -1.0):
                 return
             self._reveal(user, now)
         member = roster.confirm(user, now, state.losses)

@@ -184,12 +184,15 @@ class Roster:
         absence = self.absent.get(user)
         return absence if absence is None or isinstance(absence, Absence) else Absence(absence)
 
-    def just_left(self, user: str, conn: str | None, now: float) -> bool:
-        """Whether a heartbeat on this connection only trails a departure or a refusal."""
+    def just_left(self, user: str, conn: str | None, now: float, loss_at: float = -1.0) -> bool:
+        """Whether a heartbeat on this connection only trails a departure or a refusal.
+
+        If messages have been lost since then, the user's return may have been among them.
+        """
         absence = self.absence(user)
         if absence is None or absence.expired or now - absence.at >= LATE:
             return False
-        return not (conn and absence.conns) or conn in absence.conns
+        return conn in absence.conns if conn and absence.conns else absence.at > loss_at
 
     def take_changes(self) -> RosterChanges:
         changed, self.changed = self.changed, {}

@@ -137,3 +137,16 @@ def test_with_built_in_tables_silence_alone_never_ends_it():
     core.send(event("arrival", 1))
     core.wait(365 * 86400)
     assert core.channels == 50
+
+
+@pytest.mark.parametrize(("conn", "counted"), [(None, True), ("2", True), ("1", False)])
+def test_after_a_loss_a_heartbeat_counts_one_who_may_have_come_back(conn, counted):
+    core = Core()
+    core.send(event("arrival", "u", conn="1"), event("departure", "u", conn="1"))
+    core.wait(1)
+    core.step(MessagesLost())  # perhaps its next arrival
+    core.wait(1)
+    core.send(event("heartbeat", "u", conn=conn))
+    assert ("u" in core.users) == counted
+    core.send(event("departure", "u"), event("heartbeat", "u"))
+    assert not core.users
