@@ -153,12 +153,13 @@ class EqualSharing:
         """The state can't be trusted: go to k_max, which the last token is kept for, with none."""
         if self.state.channels != self.state.k_max:
             self._update(self.state.k_max, "recovery", now, ts)
-        self.state.tokens, self.state.tokens_at = 0.0, now
+        self.state.tokens, self.state.tokens_at, self.state.state_lost_at = 0.0, now, now
         self._quiet_until, self.unsaved = now, True
 
     def forfeit_tokens(self, since: float, now: float) -> None:
         """Keep only the tokens that have been earned since then."""
         state = self.state
+        state.state_lost_at = since
         if state.tokens_now(now) > (now - since) * state.refill:
             state.tokens, state.tokens_at = 0.0, since
 

@@ -94,7 +94,9 @@ class PerUserSharing(EqualSharing):
             due = super().decide(0, MAX_CHANNELS, "reload", now, ts, rises_only)
         self._save_estimate()
         relabelled = self._follow_roster(now)
-        changes, wake = link.decide(now, max(floor, users), rises_only)
+        lost_at = state.state_lost_at
+        earned = math.inf if lost_at is None else (now - lost_at) * state.refill
+        changes, wake = link.decide(now, max(floor, users), rises_only, earned)
         if link.minimum != self._minimum:
             self._minimum, relabelled = link.minimum, self._roster.members()
         if self._unpublished:

@@ -75,6 +75,8 @@ class LinkState(Struct, array_like=True, omit_defaults=True, gc=False):
     rate_seq: int = 0
     """The `seq` of the latest rate of any user."""
     per_user: SavedLink | None = None
+    state_lost_at: float | None = None
+    """A user who seems new may have been spending its own tokens until then."""
 
     def tokens_now(self, now: float) -> float:
         return refilled(self.tokens, now - self.tokens_at, self.refill, self.bucket)

@@ -155,12 +155,13 @@ class PerUserLink:
         PerUserLink.__init__(self, self._wanted, self._numbers, now, saved, users)
 
     def decide(
-        self, now: float, floor: int = 0, needed_only: bool = False
+        self, now: float, floor: int = 0, needed_only: bool = False, first_tokens: float = math.inf
     ) -> tuple[list[Change], float]:
         """The rates that change, and when to decide again if nothing happens.
 
         Room is kept as for `floor` users in all, and at `k_max` everyone is at the minimum.
         `needed_only` makes only first rates and the cuts that Room needs, and asks for no waking.
+        A newcomer has a full bucket, or `first_tokens` if that is fewer.
         A call with no news, before the time that was asked for, changes nothing.
         """
         book = self._ledger
@@ -175,7 +176,9 @@ class PerUserLink:
             self._conform()
         newcomers, self._newcomers = self._newcomers, {}
         for user, user_class in newcomers.items():
-            ledger.join(rules, book, self._take_slot(user, user_class), self._group(user_class))
+            slot = self._take_slot(user, user_class)
+            ledger.join(rules, book, slot, self._group(user_class))
+            book.tokens[slot] = min(book.tokens[slot], first_tokens)
         rule.decide(rules, book, floor, needed_only or waiting)
         changes = []
         for entry in self._changed[: ledger.commit(rules, book, self._changed)]:

@@ -274,3 +274,18 @@ def test_a_new_capacity_is_published_under_the_same_seq():
     first = core.updates[-1]
     core.send(capacity(6e6))
     assert (core.updates[-1].seq, core.updates[-1].capacity_bps) == (first.seq, 6e6)
+
+
+def test_a_user_who_turns_up_after_state_was_lost_gets_no_new_bucket():
+    """It may have spent its tokens just before. The pool refills sooner, from the other users."""
+    core = Core(LINK, sharing="per-user")
+    core.step(StateLost())
+    core.send(snapshot(range(6)))
+    core.restart()
+    core.wait(TOKEN)
+    core.send(snapshot(range(7)))
+    for bps in (12e6, 7e6) * 10:
+        core.wait(TOKEN / 10)
+        core.send(capacity(bps))
+    retunes = [sum(rate.user == str(user) for rate in core.rates) - 1 for user in range(7)]
+    assert 0 < max(retunes) <= core.now / TOKEN
