@@ -20,6 +20,7 @@ COMMANDS = (
     *("demo", "plan", "train", "show", "simulate", "check", "run"),
     *("users", "follow", "pin", "capacity", "renegotiate", "route"),
     "radius",
+    "shape",
 )
 
 app = typer.Typer(

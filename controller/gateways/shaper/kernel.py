@@ -1,0 +1,161 @@
+"""Reads devices, and applies steps to them, through netlink."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from itertools import groupby
+from struct import pack
+from typing import Any
+
+from pyroute2 import AsyncIPRoute, NetlinkError
+from pyroute2.netlink import (
+    NETLINK_EXT_ACK,
+    NLM_F_ACK,
+    NLM_F_REQUEST,
+    NLMSG_NOOP,
+    SOL_NETLINK,
+)
+from pyroute2.netlink.marshal import Marshal
+from pyroute2.netlink.rtnl import TC_H_INGRESS, TC_H_ROOT
+
+from headend.controller.gateways.shaper.listings import (
+    Parsed,
+    is_own_root,
+    read_class,
+    read_filter,
+    read_leaf,
+)
+from headend.controller.gateways.shaper.messages import INGRESS_FILTERS, ROOT, encode
+from headend.controller.gateways.shaper.plan import DeviceState, ifb_name
+from headend.controller.gateways.shaper.steps import (
+    MARK,
+    Ifb,
+    IngressQdisc,
+    Part,
+    Redirect,
+    RootQdisc,
+    Step,
+)
+from headend.errors import InputError
+
+_BATCH = 64
+"""Steps sent at once. The socket must have room for an error from each."""
+_END = pack("IHHII", 16, NLMSG_NOOP, NLM_F_REQUEST | NLM_F_ACK, _BATCH, 0)
+"""Only a failure is answered, so the answer to this marks the end."""
+
+
+class Kernel:
+    def __init__(self, route: AsyncIPRoute, writer: socket.socket) -> None:
+        self._route, self._writer, self._marshal = route, writer, Marshal()
+        self._indexes: dict[str, int] = {}
+
+    @staticmethod
+    @asynccontextmanager
+    async def open() -> AsyncIterator["Kernel"]:
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as writer:
+            writer.setsockopt(SOL_NETLINK, NETLINK_EXT_ACK, 1)
+            async with AsyncIPRoute(ext_ack=True) as route:
+                yield Kernel(route, writer)
+
+    async def fingerprint(self, device: str) -> list[object]:
+        """Quick to take. It changes when a device or a root goes, or an MTU or a redirect."""
+        link, ifb = await self._link(device), await self._link(ifb_name(device))
+        marks: list[object] = [ifb and (ifb["index"], ifb["state"], ifb.get("qdisc"))]
+        if link:
+            marks += link["index"], link.get("mtu"), link.get("qdisc") == "htb"
+            marks.append(await self._ingress_priorities(link["index"]))
+        return marks
+
+    async def read(self, device: str) -> DeviceState:
+        if not (link := await self._link(device)):
+            raise InputError(f"There is no device {device!r}. `ip link` lists them.")
+        index = self._indexes[device] = link["index"]
+        found = DeviceState(device, link.get("mtu"), [], [])
+        qdiscs = [qdisc async for qdisc in await self._route.tc("dump")]
+        found.parts += await self._tree(index, qdiscs)
+        for qdisc in (qdisc for qdisc in qdiscs if qdisc["index"] == index):
+            if qdisc["parent"] == TC_H_INGRESS:
+                found.parts.append(IngressQdisc(qdisc.get("kind")))
+            # The kernel's own default has no handle.
+            elif qdisc["parent"] == TC_H_ROOT and qdisc["handle"] and not is_own_root(qdisc):
+                found.foreign_root = qdisc.get("kind")
+        priorities, name = await self._ingress_priorities(index), ifb_name(device)
+        found.parts += [Redirect(name)] * (MARK in priorities)
+        found.foreign_ingress = bool(priorities - {MARK})
+        if (ifb := await self._link(name)) and ifb.get(("linkinfo", "kind")) == "ifb":
+            self._indexes[name] = ifb["index"]
+            found.ifb_parts = [Ifb(ifb["state"] == "up"), *await self._tree(ifb["index"], qdiscs)]
+        return found
+
+    async def apply(self, steps: Sequence[Step]) -> list[str]:
+        """Try each in order. Returns what went wrong with those that failed."""
+        failures: list[str] = []
+        for is_ifb, group in groupby(steps, lambda step: isinstance(step.part, Ifb)):
+            run = list(group)
+            if is_ifb:
+                try:
+                    for step in run:
+                        await self._apply_to_ifb(step)
+                except NetlinkError as error:
+                    return [*failures, _explain(step, error)]  # the rest would have no device
+                continue
+            for start in range(0, len(run), _BATCH):
+                failures += self._send(run[start : start + _BATCH])
+                await asyncio.sleep(0)
+        return failures
+
+    def _send(self, steps: list[Step]) -> list[str]:
+        """The kernel has done the work, and queued its answers, by the time that `send` returns."""
+        messages = (encode(step, self._indexes, number) for number, step in enumerate(steps))
+        self._writer.send(b"".join(messages) + _END)
+        failures: list[str] = []
+        while True:
+            for answer in self._marshal.parse(self._writer.recv(1 << 16)):
+                header = answer["header"]
+                if header["sequence_number"] == _BATCH:
+                    return failures
+                failures.append(_explain(steps[header["sequence_number"]], header["error"]))
+
+    async def _apply_to_ifb(self, step: Step) -> None:
+        if step.verb == "add":
+            await self._route.link("add", ifname=step.device, kind="ifb", state="up")
+            self._indexes[step.device] = (await self._link(step.device))["index"]
+        elif step.verb == "change":
+            await self._route.link("set", index=self._indexes[step.device], state="up")
+        else:
+            await self._route.link("del", index=self._indexes.pop(step.device))
+
+    async def _link(self, name: str) -> Parsed:
+        try:
+            return (await self._route.link("get", ifname=name))[0]
+        except NetlinkError as error:
+            if error.code == errno.ENODEV:
+                return None
+            raise
+
+    async def _ingress_priorities(self, index: int) -> set[int]:
+        filters = await self._dump("dump-filter", index, INGRESS_FILTERS)
+        return {message["info"] >> 16 async for message in filters}
+
+    async def _tree(self, index: int, qdiscs: list[Parsed]) -> list[Part]:
+        own = [qdisc for qdisc in qdiscs if qdisc["index"] == index]
+        if not any(map(is_own_root, own)):
+            return []
+        parts: list[Part | None] = [RootQdisc(), *map(read_leaf, own)]
+        parts += [
+            read_class(message) async for message in await self._dump("dump-class", index, ROOT)
+        ]
+        parts += [
+            read_filter(message) async for message in await self._dump("dump-filter", index, ROOT)
+        ]
+        return [part for part in parts if part]
+
+    async def _dump(self, command: str, index: int, parent: int) -> Any:
+        return await self._route.tc(command, index=index, parent=parent)
+
+
+def _explain(step: Step, error: NetlinkError) -> str:
+    cure = " Run it as root, or with CAP_NET_ADMIN." if error.code == errno.EPERM else ""
+    return f"The kernel refused `{step}`: {error.args[1]}.{cure}"

@@ -1,0 +1,13 @@
+# A Linux router shares one radio sector among its DHCP clients. See docs/shaping.md.
+broker: mqtt://127.0.0.1:1883
+links:
+  sector:
+    capacity: 150 Mbps
+    min_rate: 1 Mbps
+    max_rate: 50 Mbps
+    updates_per_hour: 6
+    sharing: per-user
+    classes:
+      gold: {weight: 5}
+shape:
+  direction: both
