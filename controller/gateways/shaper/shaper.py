@@ -148,7 +148,7 @@ class Shaper(Listener):
             if complete:
                 tree.delete_leftovers()
             elif now() - self._started > STATUS_TIMEOUT + self._settings.gateway.grace:
-                tree.lower_leftovers(self._least_rate)
+                tree.lower_leftovers(self._least_rate, self._settings.hard_cap)
         await self._send(device, plan.take_steps())
 
     async def _send(self, device: _Device, steps: list[Step]) -> None:

@@ -77,10 +77,10 @@ class Tree:
             rate = _bytes(self._shares.capacities[link])
             self._set(HtbClass(self._links[link], 0, rate, rate, _LINK_QUANTUM))
 
-    def lower_leftovers(self, bps: float) -> None:
+    def lower_leftovers(self, bps: float, hard_cap: bool) -> None:
         for id in sorted(self._leftovers):
             if (old := self._classes[id]).parent and old.rate > (rate := _bytes(bps)):
-                self._set(replace(old, rate=rate, ceil=rate if old.ceil == old.rate else old.ceil))
+                self._set(replace(old, rate=rate, ceil=rate if hard_cap else old.ceil))
 
     def delete_leftovers(self) -> None:
         if self._leftovers:

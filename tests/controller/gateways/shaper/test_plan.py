@@ -12,7 +12,14 @@ from headend.controller.gateways.shaper import tree
 from headend.controller.gateways.shaper.addresses import parse_prefixes
 from headend.controller.gateways.shaper.plan import DevicePlan, DeviceState
 from headend.controller.gateways.shaper.shares import Shares
-from headend.controller.gateways.shaper.steps import HtbClass, Jump, Match, U32Node, address_offset
+from headend.controller.gateways.shaper.steps import (
+    HtbClass,
+    Jump,
+    LeafQdisc,
+    Match,
+    U32Node,
+    address_offset,
+)
 from tests.controller.gateways.shaper.router import follow, rate, settings
 
 
@@ -33,6 +40,8 @@ class Planner:
             assert (self.parts.pop(place, None) is None) == (step.verb == "add")
             if step.verb != "del":
                 self.parts[place] = step.part
+            elif isinstance(step.part, HtbClass):
+                self.parts.pop(LeafQdisc(step.part.id, 0, 0).words()[:2], None)
         return [f"{step.verb} {type(step.part).__name__}" for step in steps]
 
     def all(self, kind):
@@ -130,7 +139,7 @@ def test_leftovers_drop_to_the_minimum(hard_cap, ceil):
     before = Planner(hard_cap=hard_cap)
     before.hear(rate("a", "10.0.0.1", 8))
     after = Planner(before.parts)
-    after.plan.trees[0].lower_leftovers(1e6)
+    after.plan.trees[0].lower_leftovers(1e6, hard_cap)
     assert after.do(after.plan.take_steps()) == ["change HtbClass"]
     assert after.class_of("10.0.0.1") == HtbClass(2, 1, 125_000, ceil, 1600)
 

@@ -47,37 +47,33 @@ class Network:
             def iperf(where, *words):
                 command = [program("ip"), "netns", "exec", where, program("iperf3"), *words]
                 log = self.folder / f"iperf-{time.monotonic_ns()}.log"
-                process = stack.enter_context(Process([*command, "--forceflush"], log))
-                process.spawn()
-                return process
+                stack.enter_context(Process([*command, "--forceflush", "-f", "m"], log)).spawn()
+                return log
 
+            receivers = []
             for name in names:
                 server, port = SERVER[6 if ":" in ADDRESSES[name] else 4], PORTS[name]
-                log = iperf(self.server, "-s", "-1", "-B", server, "-p", port).log
+                log = iperf(self.server, "-s", "-1", "-B", server, "-p", port)
                 until(lambda log=log: "listening" in log.read_text())
                 # BBR, the default on some machines, takes seconds to notice that it may go faster.
                 options = "-t", 100, "-C", "reno", *["--reverse"] * (not upload)
-                iperf(self.users, "-c", server, "-p", port, "-B", ADDRESSES[name], *options)
-            yield lambda: self._measure(names, self.server if upload else self.users)
+                user = iperf(self.users, "-c", server, "-p", port, "-B", ADDRESSES[name], *options)
+                receivers.append(log if upload else user)
+            yield lambda: next_two_seconds(receivers)
 
-    def _measure(self, names, receiver):
-        def reading():
-            text = run("ip", "netns", "exec", receiver, "ss", "-tinH")
-            found = re.findall(r":(520\d)\s.*\n.*bytes_received:(\d+)", text)
-            totals = [
-                sum(int(n) for port, n in found if int(port) == PORTS[name]) for name in names
-            ]
-            return totals, time.monotonic()
 
-        before, began = reading()
-        time.sleep(1.5)
-        after, ended = reading()
-        return [8e-6 * (b - a) / (ended - began) for a, b in zip(before, after, strict=True)]
+def next_two_seconds(logs):
+    def reports():
+        return [re.findall(r"([\d.]+) Mbits/sec", log.read_text()) for log in logs]
+
+    skipped = [len(each) for each in reports()]
+    until(lambda: all(len(each) >= n + 2 for each, n in zip(reports(), skipped, strict=True)))
+    return [sum(map(float, each[-2:])) / 2 for each in reports()]
 
 
 def settles(measure, expected, title):
     """TCP takes a moment to find its rate, and the machine may be busy, so allow a few spans."""
-    for _ in range(8):
+    for _ in range(6):
         measured = measure()
         print(
             title,
