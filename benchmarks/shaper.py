@@ -85,13 +85,14 @@ def tc_seconds():
 def measure(folder, users, broker):
     rates = Rates(broker.port, users)
     rates.socket.sendall(rates.packets(rates.users))
-    links = {"x": LINK | {"capacity": "10 Gbps"}}
+    links = {"x": LINK | {"capacity": "5 Gbps"}}
     with ShaperProcess(folder, broker.url, links) as shaper:
 
         def start(done):
             began = time.perf_counter()
             shaper.spawn()
-            until(lambda: time.sleep(0.1) or done(), 600)
+            until(lambda: time.sleep(0.1) or shaper.popen.poll() or done(), 600)
+            assert shaper.popen.poll() is None, shaper.log.read_text()
             return time.perf_counter() - began
 
         first = start(lambda: (shaper.metric("shape_steps_total") or 0) > 3 * users)

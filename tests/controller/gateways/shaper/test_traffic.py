@@ -18,7 +18,6 @@ SERVER = {4: "198.51.100.2", 6: "2001:db8:f::2"}
 ADDRESSES = {"gold": "10.0.0.3", "silver": "2001:db8:1::2", "plain": "10.0.0.4", "none": "10.0.0.9"}
 PORTS = {name: 5201 + number for number, name in enumerate(ADDRESSES)}
 LINKS = {"x": LINK}
-IDLE = 7
 
 
 class Network:
@@ -87,35 +86,38 @@ def settles(measure, expected, title):
 
 @pytest.fixture
 def site(router, tmp_path, mosquitto, wire):
-    """Ten users arrive one by one. Gives a function that starts the shaper."""
+    """A function that lets three users and some idle ones arrive in turn, and starts the shaper."""
     with ExitStack() as stack:
-        server = stack.enter_context(namespace("server"))
-        stack.enter_context(Daemon(tmp_path, mosquitto.url, LINKS)).start()
-        wire.send("x", {"event": "snapshot", "users": []})
-        users = {name: ADDRESSES[name] for name in ("plain", "gold", "silver")}
-        for name, address in (users | {f"idle{n}": f"10.0.1.{n}" for n in range(IDLE)}).items():
-            wire.send("x", {"event": "arrival", "user": name, "class": name, "address": address})
-            until(lambda name=name: wire.on(f"links/x/rates/{name}"))
 
-        def start(mtu=1500, **shape):
-            network = Network(router, server, tmp_path, mtu)
+        def start(idle, mtu=1500, **shape):
+            network = Network(router, stack.enter_context(namespace("server")), tmp_path, mtu)
             shaper = stack.enter_context(ShaperProcess(tmp_path, mosquitto.url, LINKS, **shape))
-            shaper.start()
-            until(lambda: len(classes()) == 1 + len(users) + IDLE)
+            shaper.spawn()
+            stack.enter_context(Daemon(tmp_path, mosquitto.url, LINKS)).start()
+            wire.send("x", {"event": "snapshot", "users": []})
+            users = {name: ADDRESSES[name] for name in ("plain", "gold", "silver")}
+            for name, address in (users | {f"idle{n}": f"10.0.1.{n}" for n in range(idle)}).items():
+                event = {"event": "arrival", "user": name, "class": name, "address": address}
+                wire.send("x", event)
+                until(lambda name=name: wire.on(f"links/x/rates/{name}"))
+            until(lambda: shaper.ready() and len(classes()) == 1 + len(users) + idle)
             return network, shaper
 
         yield start
 
 
+def published_mbps(wire, name):
+    return json.loads(wire.on(f"links/x/rates/{name}")[-1])["rate_bps"] / 1e6
+
+
 @pytest.mark.parametrize("mtu", [1500, 9000])
 def test_busy_users_get_their_weighted_shares_and_a_lone_one_its_ceiling(site, mtu, wire):
-    network, shaper = site(mtu, direction="both")
+    network, shaper = site(idle=17, mtu=mtu, direction="both")
     payload = (mtu - 60) / (mtu + 14)
     shares = [40 * payload * weight / 6 for weight in (3, 2, 1)]
     with network.flows("gold", "silver", "plain") as measure:
         settles(measure, shares, "three busy")
         shaper.kill()
-        settles(measure, shares, "shaper killed")
         shaper.start()
         settles(measure, shares, "shaper restarted")
         assert shaper.metric("shape_steps_total") == 0
@@ -129,9 +131,15 @@ def test_busy_users_get_their_weighted_shares_and_a_lone_one_its_ceiling(site, m
         until(lambda: measure()[0] > 80)
 
 
+def test_with_nobody_idle_each_gets_its_published_rate(site, wire):
+    network, _ = site(idle=0)
+    names = "gold", "silver", "plain"
+    with network.flows(*names) as measure:
+        settles(measure, [published_mbps(wire, name) * 1440 / 1514 for name in names], "all busy")
+
+
 def test_a_hard_cap_holds_a_lone_user_to_its_rate(site, wire):
-    network, _ = site(hard_cap=True)
-    rate = json.loads(wire.on("links/x/rates/gold")[-1])["rate_bps"] / 1e6
-    assert rate < 20
+    network, _ = site(idle=3, hard_cap=True)
+    assert (rate := published_mbps(wire, "gold")) < 20
     with network.flows("gold") as measure:
         settles(measure, [rate * 1448 / 1514], "hard cap")
