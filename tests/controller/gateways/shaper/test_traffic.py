@@ -140,6 +140,7 @@ def test_with_nobody_idle_each_gets_its_published_rate(site, wire):
 
 def test_a_hard_cap_holds_a_lone_user_to_its_rate(site, wire):
     network, _ = site(idle=3, hard_cap=True)
-    assert (rate := published_mbps(wire, "gold")) < 20
+    rate = published_mbps(wire, "gold")
+    assert rate < 20
     with network.flows("gold") as measure:
         settles(measure, [rate * 1448 / 1514], "hard cap")
