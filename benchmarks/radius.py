@@ -31,7 +31,7 @@ SECTOR = {
     "classes": {"gold": {"weight": 5}, "silver": {"weight": 2}, "basic": {"max_rate": "10 Mbps"}},
 }
 USERS_A_SECTOR, USERS_A_SERVER = 100, 250
-RETRY, GIVE_UP = 3.0, 900.0
+RETRY, GIVE_UP = 3.0, 30.0
 
 
 def start(user):
@@ -60,7 +60,7 @@ def reconnect(address, daemon, users, window):
             servers[user // USERS_A_SERVER].sendto(requests[user], address)
             waiting[user] = time.perf_counter()
 
-        began = checked = time.perf_counter()
+        began = checked = heard = time.perf_counter()
         while unsent or waiting:
             while unsent and len(waiting) < window:
                 send(unsent.pop())
@@ -69,8 +69,9 @@ def reconnect(address, daemon, users, window):
                 user = key.data * USERS_A_SERVER + answer[1]
                 assert is_answer(answer, requests[user])
                 waiting.pop(user, None)
+                heard = time.perf_counter()
             if (now := time.perf_counter()) > checked + 0.1:
-                assert now < began + GIVE_UP
+                assert now < heard + GIVE_UP, "no answer"
                 checked = now
                 for user in [user for user, at in waiting.items() if at < now - RETRY]:
                     again += 1
@@ -99,8 +100,8 @@ def hook(users, window, threads):
         command = f"{program('mosquitto_pub')} -h 127.0.0.1 -p {broker.port} -q 1 --nodelay"
         command += f" -t headend/links/%{{Called-Station-Id}}/events -m '{{{event}}}'"
         address = "127.0.0.1", free_udp_port()
-        text = f'modules {{\n exec {{\n wait = yes\n program = "{command}"\n }}\n }}\n'
-        text += f"server default {{\n {listen('acct', *address)} accounting {{\n exec\n }}\n }}"
+        text = f'modules {{\n exec hook {{\n wait = yes\n program = "{command}"\n }}\n }}\n'
+        text += f"server default {{\n {listen('acct', *address)} accounting {{\n hook\n }}\n }}"
         with FreeRadius(folder / "freeradius", text, threads) as server:
             server.start()
             return reconnect(address, daemon, users, window)
