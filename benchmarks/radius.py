@@ -14,6 +14,8 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
+
 from tests.controller.gateways.radius.packets import START, encode, is_answer, signed
 from tests.controller.gateways.radius.rig import (
     FreeRadius,
@@ -47,8 +49,16 @@ def start(user):
     return signed(body, identifier=user % USERS_A_SERVER)
 
 
-def reconnect(address, daemon, users, window):
-    """Send each Start until it is answered. Returns the seconds taken, and the retransmissions."""
+def cpu_seconds(server):
+    return sum(psutil.Process(server.popen.pid).cpu_times()[:4])
+
+
+def reconnect(receiver, address, daemon, users, window):
+    """Send each Start until it is answered.
+
+    Returns the seconds taken, the CPU seconds of the receiver and its hooks, and the repeats.
+    """
+    used = cpu_seconds(receiver)
     with ExitStack() as stack, selectors.DefaultSelector() as selector:
         servers = [stack.enter_context(udp_socket()) for _ in range(0, users, USERS_A_SERVER)]
         for number, server in enumerate(servers):
@@ -77,7 +87,7 @@ def reconnect(address, daemon, users, window):
                     again += 1
                     send(user)
         until(lambda: daemon.metric("users") == users, 60)  # none is lost
-        return time.perf_counter() - began, again
+        return time.perf_counter() - began, cpu_seconds(receiver) - used, again
 
 
 @contextmanager
@@ -104,28 +114,29 @@ def hook(users, window, threads):
         text += f"server default {{\n {listen('acct', *address)} accounting {{\n hook\n }}\n }}"
         with FreeRadius(folder / "freeradius", text, threads) as server:
             server.start()
-            return reconnect(address, daemon, users, window)
+            return reconnect(server, address, daemon, users, window)
 
 
 def gateway(users, window, **settings):
-    """Also returns when every limit was acknowledged, if the pace is set."""
+    """With a pace set, it returns when every limit was acknowledged."""
     with running() as (folder, _, daemon), Router(folder / "router", ["127.0.0.1"]) as router:
         clients = [{"address": "127.0.0.1", "coa_port": router.start().port}]
         with RadiusGateway(daemon, clients, coa="mikrotik", **settings) as radius:
-            seconds, again = reconnect(radius.start().address, daemon, users, window)
+            result = reconnect(radius, radius.start().address, daemon, users, window)
             if not settings:
-                return seconds, again
+                return result
             began = time.perf_counter()
             until(lambda: radius.metric("radius_users") == users, 120)
             until(lambda: radius.metric("radius_coa_pending") == 0, 120)
-            limited = time.perf_counter() - began + seconds
+            limited = time.perf_counter() - began + result[0]
             assert len({line.split()[2] for line in router.journal.open()}) == users
-            return seconds, again, limited
+            return limited
 
 
 def main(users=10_000):
-    def report(name, seconds, again):
-        print(f"{name}: {seconds:.2f} s, {users / seconds:,.0f} users/s, {again} sent again")
+    def report(name, seconds, cpu, again):
+        speed = f"{seconds:.2f} s, {users / seconds:,.0f} users/s, {cpu:.1f} s of CPU"
+        print(f"{name}: {speed}, {again} sent again")
         return seconds
 
     # The hook gets the best of these on a sample, and a window that its socket can hold.
@@ -134,7 +145,7 @@ def main(users=10_000):
     paced = report("headend radius, also 128 at a time", *gateway(users, 128))
     at_once = report("headend radius, all at once", *gateway(users, users))
     print(f"ratios: {theirs / paced:.1f} and {theirs / at_once:.1f}")
-    limited = gateway(users, users, coa_per_second=10_000)[2]
+    limited = gateway(users, users, coa_per_second=10_000)
     print(f"with coa_per_second: 10000, every limit was acknowledged after {limited:.1f} s")
 
 

@@ -28,6 +28,8 @@ _NOT_A_SERVER = {*_NOT_AN_ADDRESS, "127.0.0.1", "::1"}
 _CONTEXT = {"mac": "Calling-Station-Id", "name": "User-Name"}
 _UNSAFE = re.compile(rb"[^ -$'-~]")
 """All but printable ASCII, and `%` and `&`."""
+_LONGEST_DELAY = 86_400
+"""A longer one comes from a clock that was set meanwhile."""
 _PROXY_STATE, _STATUS, _DELAY, _SESSION_TIME, _TIMESTAMP = 33, 40, 41, 46, 55
 
 
@@ -68,6 +70,8 @@ class RecordReader:
         except ValueError:
             return None
         via, delay = self._via(request, sender, client), _number(request, _DELAY) or 0
+        if delay > _LONGEST_DELAY:
+            delay = 0
         if status in (AcctStatus.ON, AcctStatus.OFF):
             return AcctRecord(status, via, delay)
         settings = self._settings

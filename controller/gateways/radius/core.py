@@ -73,7 +73,7 @@ class RadiusCore:
         self._awaiting_rate: OrderedDict[Key, float] = OrderedDict()
         self._disagreeing: OrderedDict[Key, float] = OrderedDict()
         """Users who have a session or a rate, but not both. An event may have been lost."""
-        self._wall_time, self._incomplete_at = 0.0, -math.inf
+        self._wall_time, self._incomplete_at, self._rates_trusted = 0.0, math.inf, False
         config = settings.config
         self._shadow = config.topics.shadow
         named = (entry.name for entry in config.entries if not entry.is_glob)
@@ -151,9 +151,12 @@ class RadiusCore:
         changed, self.sessions.changed = self.sessions.changed, {}
         for key in changed:
             self._refresh(key, now)
-        if not rates_complete:
+        if not rates_complete or now < self._incomplete_at:
             self._incomplete_at = now
         elif now >= self._incomplete_at + STATUS_TIMEOUT:
+            if not self._rates_trusted:
+                self._rates_trusted = True
+                self.sessions.trust_rates(self._per_user_entry)
             for key in _take_due(self._disagreeing, now):
                 self.sessions.repeat(key, self._rates.get(key))
         for key in _take_due(self._awaiting_rate, now):

@@ -5,6 +5,7 @@ only. While it isn't known which of two is newer, both links count the user, whi
 """
 
 from collections import OrderedDict, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from headend.controller import limits
@@ -37,6 +38,7 @@ class AcctSession:
     """When its latest record was made. None if only its Stop or a rate has told of it."""
     stopped: float | None = None
     start_timestamp: int | None = None
+    reuses_id: bool = False
     counted: bool = False
     """The daemon has been told that the user is on this link, by this session."""
     decided: bool = False
@@ -53,6 +55,8 @@ class SessionTable:
         self._by_via: dict[str, dict[AcctSession, None]] = {}
         self._stopped: deque[tuple[float, AcctSession]] = deque()
         self._links: set[str] = set()
+        """Those that may count users whom we know nothing of."""
+        self._fully_known: Callable[[str], object] = lambda _: False
         self._resets: OrderedDict[str, tuple[float, float]] = OrderedDict()
         """When each access server restarted lately, and when that was heard."""
 
@@ -79,22 +83,29 @@ class SessionTable:
             self._open(record, at)
         elif record.status is AcctStatus.START and _starts_again(known, record, at):
             self._remove(known)
-            self._open(record, at)
+            self._open(record, at).reuses_id = True
         elif known.stopped is None and not _is_repeat(record, at, known.heard):
             self._update(known, record, at)
 
     def add_link(self, link: str) -> None:
         """A link that we learn of just after an Accounting-On still has that server's users."""
-        if link not in self._links and len(self._links) < limits.LINKS:
+        links = self._links
+        if link not in links and len(links) < limits.LINKS and not self._fully_known(link):
             self._links.add(link)
             for via in self._resets:
                 self._emit(link, Reset(via))
+
+    def trust_rates(self, has_rates: Callable[[str], object]) -> None:
+        """All rates have been heard. On links that have them, we know each server's users."""
+        self._fully_known = has_rates
+        self._links = {link for link in self._links if not has_rates(link)}
 
     def hear_rate(self, rate: RateUpdate, via: str, now: float) -> None:
         """Learn of a session from before this process started."""
         self.add_link(rate.link)
         conn = rate.conn or NO_SESSION_ID
-        if self._find(rate.link, rate.user, via, conn):
+        # Since a restart of its access server, we have heard of every session that began.
+        if via in self._resets or self._find(rate.link, rate.user, via, conn):
             return
         self.hear_clear(rate.link, rate.user)
         if self.counted(rate.link, rate.user):
@@ -127,21 +138,26 @@ class SessionTable:
         session = self.counted(*key)
         if session and not (rate or session.decided):
             self._emit(session.link, _describe(session, Arrival))
-        elif rate and not session and self._find(*key, rate.via or "", rate.conn or NO_SESSION_ID):
-            self._emit(rate.link, Departure(rate.user, rate.conn))
+        elif rate and rate.via and not session:
+            ended = self._find(*key, rate.via, rate.conn or NO_SESSION_ID)
+            if ended or rate.via in self._resets:
+                self._emit(rate.link, Departure(rate.user, rate.conn))
 
     def expire(self, now: float) -> None:
-        while self._stopped and self._stopped[0][0] <= now - LATE:
+        while self._stopped and (
+            self._stopped[0][0] <= now - LATE or len(self._stopped) > MOST_USERS
+        ):
             self._remove(self._stopped.popleft()[1])
         while self._resets and next(iter(self._resets.values()))[1] <= now - LATE:
             self._resets.popitem(last=False)
 
     # Records
 
-    def _open(self, record: AcctRecord, at: float) -> None:
+    def _open(self, record: AcctRecord, at: float) -> AcctSession:
         session = AcctSession(record.link, record.user, record.via, record.conn)
         self._add(session)
         self._update(session, record, at)
+        return session
 
     def _update(self, session: AcctSession, record: AcctRecord, at: float) -> None:
         start, new = record.status is AcctStatus.START, session.heard is None
@@ -167,8 +183,8 @@ class SessionTable:
                 self.depart(rival)
 
     def _stop(self, record: AcctRecord, known: AcctSession | None, at: float, now: float) -> None:
-        if known and known.began is not None and at < known.began - _ROUNDING:
-            return  # it ends an earlier session that had the same id
+        if known and known.reuses_id and at < (known.began or at) - _ROUNDING:
+            return  # it ends the earlier session
         ended = [known] if known else []
         if not known:
             # The session may have moved to this link since its last record.
@@ -193,9 +209,10 @@ class SessionTable:
             return
         self._resets[via] = at, now
         self._resets.move_to_end(via)
-        for link in self._links:
+        sessions = list(self._by_via.get(via, ()))
+        for link in self._links | {session.link for session in sessions}:
             self._emit(link, Reset(via))
-        for session in list(self._by_via.get(via, ())):
+        for session in sessions:
             # Sessions can begin while a lost Accounting-On is being sent again.
             if not record.delay or session.began is None or session.began < at - _ROUNDING:
                 self._remove(session)

@@ -54,6 +54,11 @@ def fuzz(seed, packets):
     hotspot = Hotspot(link_from=["Called-Station-Id", "WISPr-Location-ID", "NAS-IP-Address"])
     for _ in range(packets):
         hotspot.now += draw.expovariate(5)
+        if draw.random() < 0.01:
+            hotspot.daemon_runs = draw.random() < 0.8
+        if draw.random() < 0.002:
+            counts += tally(hotspot.core)
+            hotspot.restart()
         kind, data = draw.randrange(4), body(draw)
         data = signed(damaged(draw, data) if kind == 0 else data, identifier=draw.randrange(256))
         data = damaged(draw, data) if kind == 1 else data
@@ -76,8 +81,13 @@ def fuzz(seed, packets):
             )
         assert SECRET.decode() not in str(hotspot.complaints)
         hotspot.complaints.clear()
-    core = hotspot.core
-    return counts + core.dropped + core.ignored + core.coa.results
+    hotspot.daemon_runs = True
+    hotspot.settle()  # nothing is stuck
+    return counts + tally(hotspot.core)
+
+
+def tally(core):
+    return core.dropped + core.ignored + core.coa.results
 
 
 if __name__ == "__main__":

@@ -107,14 +107,14 @@ class Hotspot:
 
     def settle(self):
         """Acknowledge everything. Returns each CoA's attributes."""
-        heard = []
+        heard, began = [], self.now
         self.run()
         while self.coa or self.core.coa.unsettled:
             for packet in self.take():
                 heard.append(decode(packet[0]) | {"to": packet[1]})
                 self.reply(packet)
             self.run(0.05)
-            assert len(heard) < 10_000
+            assert self.now < began + 300
         return heard
 
     def users(self):

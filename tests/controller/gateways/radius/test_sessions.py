@@ -62,7 +62,8 @@ def test_a_session_id_that_is_used_again_gets_its_limit_again(hotspot, ending):
         hotspot.core.hear_request(request(ending, "u"), ("192.0.2.1", 1), hotspot.now)
     hotspot.now += 30
     hotspot.account(START, "u")
-    hotspot.account(STOP, "u", delay=30)
+    if ending != ON:
+        hotspot.account(STOP, "u", delay=30)
     assert (hotspot.users(), len(hotspot.settle())) == ({"sector-1": {"u"}}, 1)
 
 
@@ -152,15 +153,34 @@ def test_a_stale_interim_after_a_restart_never_uncounts_the_user(hotspot, links,
 
 
 @pytest.mark.parametrize("status", [ON, OFF])
-@pytest.mark.parametrize("restart", [False, True])
-def test_a_reboot_clears_that_server_on_every_link(hotspot, status, restart):
+@pytest.mark.parametrize("since_restart", [None, 0, 10])
+def test_a_reboot_clears_that_server_on_every_link(hotspot, status, since_restart):
     for link in "sector-1", "sector-2", "cell-1":
         hotspot.account(START, f"a-{link}", link)
     hotspot.account(START, "b", "cell-1", sender=OTHER_NAS)
-    if restart:
+    if since_restart is not None:
         hotspot.restart()
+        for _ in range(since_restart):
+            hotspot.run(1, step=1)
     hotspot.account(status)
     assert hotspot.users() == {"cell-1": {"b"}}
+
+
+def test_many_servers_that_reboot_together_each_reset_only_their_own_links(hotspot):
+    for number in range(30):
+        hotspot.account(START, f"u{number}", f"sector-{number}", nas_id=f"ap{number}")
+    hotspot.run(10, step=1)
+    hotspot.kinds()
+    for number in range(30):
+        hotspot.account(ON, nas_id=f"ap{number}")
+    assert (len(hotspot.kinds()), hotspot.users()) == (30, {})
+
+
+@pytest.mark.parametrize("delay", [5, 1_800_000_000])
+def test_a_stop_counts_whatever_delay_it_claims(hotspot, delay):
+    hotspot.account(START, "u")
+    hotspot.account(STOP, "u", delay=delay)
+    assert hotspot.users() == {}
 
 
 def test_a_link_that_is_learned_of_just_after_a_reboot_is_cleared_too(hotspot):
@@ -181,10 +201,11 @@ def test_a_delayed_accounting_on_spares_sessions_that_began_after_it(hotspot):
     }
 
 
-def test_events_that_the_broker_lost_are_sent_again_when_the_daemon_is_back(hotspot):
+@pytest.mark.parametrize("ending", [STOP, ON])
+def test_events_that_the_broker_lost_are_sent_again_when_the_daemon_is_back(hotspot, ending):
     hotspot.account(START, "leaves")
     hotspot.daemon_runs = False
-    hotspot.account(STOP, "leaves")
+    hotspot.account(ending, "leaves")
     hotspot.account(START, "comes")
     hotspot.kinds()
     hotspot.run(30, step=1)
