@@ -36,7 +36,7 @@ def rank(condition: str, efficiency: float | None) -> tuple[float, int]:
 
     Any other condition puts a link ahead of the efficient ones.
     """
-    share = 1.0 if efficiency is None else efficiency
+    share = 1.0 if efficiency is None else round(efficiency, 3)  # as it is shown
     if condition in _TURN_USERS_AWAY:
         share = -1.0
     elif condition != "ok":

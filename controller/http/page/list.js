@@ -6,6 +6,7 @@ import { $, element, fillTable, write, writeConditions } from "./dom.js";
 import { count, number, percent, rate } from "./format.js";
 
 const PAGE = 100;
+const LONG = 12; // a longer name gets a line of its own
 
 let rows = [];
 let selection = "";
@@ -40,6 +41,7 @@ function showRow(row, link, open) {
   const [name, conditions, ...cells] = row.cells;
   const anchor = name.firstChild ?? name.appendChild(element("a", "name"));
   write(anchor, link.link);
+  row.classList.toggle("long", link.link.length > LONG);
   anchor.href = addressWith({ link: link.link });
   anchor.ariaCurrent = link.link === open;
   const worstAndPin = (condition, place) => !place || condition === "pinned";

@@ -42,13 +42,13 @@ function gain(total) {
 
 function cost(link, total) {
   const [hours, budget] = [total.seconds / 3600, link.budget_per_hour];
-  const [spent, noun, each, exposure, saver] = link.per_user
-    ? [total.retunes, "retune", " for each user", total.users * hours, `the link can save up ${number(link.per_user.pool)}`]
-    : [total.updates, "update", "", hours, `the link can save up ${link.bucket}`];
+  const [spent, noun, each, exposure, saved] = link.per_user
+    ? [total.retunes, "retune", " for each user", total.users * hours, link.per_user.pool]
+    : [total.updates, "update", "", hours, link.bucket];
   const pace = exposure ? spent / exposure : 0;
   const text = `It took ${count(spent, noun)}: ${number(pace)} an hour${each}, on a budget of ${number(budget)}.`;
-  if (pace <= budget) return text;
-  return `${text} That is allowed because ${saver} tokens, and spend them in a burst.`;
+  if (pace <= budget || number(pace) === number(budget)) return text;
+  return `${text} That is allowed because the link can save up ${number(saved)} tokens, and spend them in a burst.`;
 }
 
 function showGaps({ gaps, ts }) {

@@ -95,21 +95,21 @@ export class Plot {
     this.figure.remove();
   }
 
-  // Outages, and warm-ups, which are paler if they took only part of a period.
+  // Outages; and a strip for warm-ups, which is paler if they took only part of a period.
   shade() {
     if (!this.range) return;
     const { ctx, bbox } = this.plot;
     const [first, last] = this.range;
     const x = (ts) => Math.round(this.plot.valToPos(Math.min(Math.max(ts, first), last), "x", true));
-    const paint = (name, start, end, opacity, least) => {
+    const paint = (name, start, end, opacity, height) => {
       Object.assign(ctx, { fillStyle: colour(name)(), globalAlpha: opacity });
-      ctx.fillRect(x(start), bbox.top, Math.max(x(end) - x(start), least), bbox.height);
+      ctx.fillRect(x(start), bbox.top, Math.max(x(end) - x(start), 2), height);
     };
     ctx.save();
     for (const { start, end, warmup_seconds: warm, seconds } of this.parts) {
-      if (warm) paint("warm", start, end, 0.4 + (0.6 * warm) / Math.max(seconds, warm), 0);
+      if (warm) paint("warm", start, end, 0.4 + (0.6 * warm) / Math.max(seconds, warm), 5 * devicePixelRatio);
     }
-    for (const { start, end } of this.gaps) paint("gap", start, end ?? last, 1, 2);
+    for (const { start, end } of this.gaps) paint("gap", start, end ?? last, 1, bbox.height);
     ctx.restore();
   }
 }
