@@ -58,8 +58,9 @@ def test_every_link_is_listed_worst_first(hub):
         *(("spilling", ["overfull", "pinned"]), ("dead", ["down", "warmup"])),
         ("Packed", ["full"]),
     ]
-    conditions = {link["link"]: link["condition"] for link in links[3:6]}
-    assert conditions == {"thirsty": "starved", MARKUP: "warmup", "held": "pinned"}
+    conditions = {link["link"]: link["condition"] for link in links[3:7]}
+    warming_up = dict.fromkeys([MARKUP, "devices"], "warmup")
+    assert conditions == {"thirsty": "starved", "held": "pinned", **warming_up}
     assert hub.link("emptied")["conditions"] == ["ok"]
     assert listed(hub, offset=9000, limit=2) == [link["link"] for link in links[9000:9002]]
 

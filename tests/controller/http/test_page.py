@@ -255,6 +255,7 @@ def test_refused_events_and_a_suspended_daemon_show_with_their_causes(page, tmp_
         page.goto(hub.url)
         expect(page).to_have_title("Healthy · no event yet · headend")
         hub.wire.send("<b>", [arrival(1), arrival(2)])
+        expect(page.locator("#notices li")).to_have_count(1)
         hub.wire.send("a", {"event": "arrival"})
         expect(page.locator("#notices li")).to_contain_text(
             [
