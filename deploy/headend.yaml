@@ -14,5 +14,3 @@ links:
     min_rate: 20 kbps
     max_rate: 200 kbps
     updates_per_hour: 500
-    bucket: 10
-    policy: hfc.npz

@@ -10,3 +10,7 @@ scrape_configs:
   - job_name: headend
     static_configs:
       - targets: ["127.0.0.1:9464"]
+  # Add the gateways that you run: `radius` is on port 9465, and `shape` on 9466.
+  - job_name: headend-gateway
+    static_configs:
+      - targets: []

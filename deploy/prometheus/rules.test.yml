@@ -26,6 +26,22 @@ tests:
         exp_alerts:
           - {exp_labels: {job: headend, severity: critical}, exp_annotations: *down}
 
+  - name: a gateway that is down or not ready
+    interval: 1m
+    input_series:
+      - {series: 'up{job="headend-gateway", instance="dead"}', values: 0x4}
+      - {series: 'headend_shape_ready{job="headend-gateway", instance="cut"}', values: 0x4}
+      - {series: 'headend_radius_ready{job="headend-gateway", instance="well"}', values: 1x4}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: HeadendGatewayNotReady
+        exp_alerts:
+          - exp_labels: {job: headend-gateway, instance: dead, severity: critical}
+            exp_annotations: &gateway
+              summary: A gateway is down or not ready, so rates may not reach the equipment.
+          - exp_labels: {job: headend-gateway, instance: cut, severity: critical}
+            exp_annotations: *gateway
+
   - name: a silent feed is told apart from a lost broker
     interval: 1m
     input_series:

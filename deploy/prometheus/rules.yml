@@ -36,6 +36,13 @@ groups:
         annotations:
           summary: The controller runs but cannot steer. Its /readyz says why.
 
+      - alert: HeadendGatewayNotReady
+        expr: up{job="headend-gateway"} == 0 or {job="headend-gateway", __name__=~".+_ready"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A gateway is down or not ready, so rates may not reach the equipment.
+
       - alert: HeadendFeedSilent
         expr: increase(headend_events_total[15m]) == 0 and headend_ready == 1
         for: 15m

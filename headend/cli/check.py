@@ -6,8 +6,8 @@ from headend.units import format_duration
 
 
 def check(config: ConfigFile, json: Json = False) -> None:
-    """Check a configuration and its policy files."""
-    from headend.controller.config.profiles import Profiles
+    """Check a configuration and its policy files, and report every error."""
+    from headend.controller.config.checking import check_all
 
     links: list[dict[str, Any]] = [
         {
@@ -21,7 +21,7 @@ def check(config: ConfigFile, json: Json = False) -> None:
             "warmup": "auto" if profile.warmup is None else profile.warmup,
             "expire_after": profile.expire_after or "auto",
         }
-        for name, profile in Profiles.load(config).by_entry.items()
+        for name, profile in check_all(config).by_entry.items()
     ]
     if json:
         print_json({"links": links})

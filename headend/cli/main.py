@@ -7,23 +7,38 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import headend
 from headend.cli.options import as_flag
 from headend.errors import InputError
 from headend.files import discard_drafts
 
-COMMANDS = (
-    *("demo", "plan", "train", "show", "simulate", "check", "run"),
-    *("users", "follow", "pin", "capacity", "renegotiate", "route"),
-    "radius",
-    "shape",
-)
+_TASKS = {
+    "Try it": ("demo", "users"),
+    "Plan a link": ("plan", "simulate", "train", "show"),
+    "Run it": ("check", "run", "capacity", "pin"),
+    "Connect equipment": ("radius", "shape", "follow"),
+    "Studies": ("renegotiate", "route"),
+}
+COMMANDS = tuple(name for names in _TASKS.values() for name in names)
+
+
+class _ByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for task, names in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in names]
+                )
+
 
 app = typer.Typer(
+    cls=_ByTask,
     help="Share a link among rate-adaptive users, within a budget of updates.",
     no_args_is_help=True,
     add_completion=False,

@@ -6,9 +6,9 @@ import trustme
 import yaml
 
 from tests.deploy.parts import DEPLOY, localized, run
-from tests.rig import EXAMPLES, Daemon, Mosquitto, Wire
+from tests.rig import Daemon, Mosquitto, Wire
 
-ACCOUNTS = "headend", "feed", "operator", "cm-42"
+ACCOUNTS = "headend", "feed", "operator", "cm-42", "camera-7", "radius", "shape"
 
 
 class Site:
@@ -26,7 +26,6 @@ class Site:
         run("mosquitto_passwd", "-U", folder / "passwords")
         (folder / "broker-password").write_text("headend!\n")
         shutil.copy(DEPLOY / "mosquitto" / "acl", folder)
-        shutil.copy(EXAMPLES / "hfc.npz", folder)
 
         self.broker = broker = stack.enter_context(Mosquitto(folder))
         self.url = f"mqtts://127.0.0.1:{broker.port}"

@@ -6,8 +6,11 @@ import re
 import shutil
 import socket
 
+import pytest
+import yaml
+
 from tests.deploy.parts import DEPLOY, localized, snapshot, started
-from tests.rig import until
+from tests.rig import EXAMPLES, until
 
 
 def test_each_account_can_do_its_job(site, headend, tmp_path):
@@ -83,6 +86,17 @@ def test_an_end_user_reads_its_own_rate_and_no_other(site):
         topic: json.loads(payload)["user"] for topic, payload in user.heard if "rates" in topic
     }
     assert rates == {"headend/links/node-1/rates/cm-42": "cm-42"}
+
+
+@pytest.mark.slow
+def test_a_camera_joins_under_its_own_account(site, tmp_path):
+    yard = yaml.safe_load((EXAMPLES / "plans.yaml").read_text())["links"]["yard"]
+    site.daemon.reload(links=site.daemon.settings["links"] | {"yard": yard | {"warmup": 0}})
+    login = "--username", "camera-7", "--password-env", "WORD", "--ca-file", site.ca
+    words = "yard", "--broker", site.url, *login, "--user", "camera-7", "--join"
+    options = {"cwd": tmp_path, "env": os.environ | {"WORD": "camera-7!"}}
+    with started(tmp_path, "follow", *words, "--", "touch", "{rate_kbps}", **options):
+        until((tmp_path / "2000").exists)
 
 
 def test_nobody_gets_in_without_tls_and_a_password(site):

@@ -12,7 +12,7 @@ from tests.deploy.parts import DEPLOY, localized, run, started
 from tests.rig import Daemon, Mosquitto, until
 
 
-@pytest.mark.parametrize("name", ["headend.service", "headend-follow.service"])
+@pytest.mark.parametrize("name", sorted(path.name for path in (DEPLOY / "systemd").iterdir()))
 def test_a_unit_is_sound_and_hardened(name, tmp_path):
     unit, installed = tmp_path / name, {"/opt/headend/bin": Path(sys.executable).parent}
     unit.write_text(localized((DEPLOY / "systemd" / name).read_text(), installed))

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from headend.controller.config.checking import check_all
 from headend.controller.config.profiles import Profiles
 from headend.controller.config.settings import read
 from headend.errors import InputError
@@ -128,3 +129,12 @@ def test_every_error_is_reported_in_one_run(path):
 def test_a_long_list_of_errors_says_that_it_is_cut_short(path):
     with pytest.raises(InputError, match=r"(?s)There are 130 errors.*and 30 more"):
         load(path, "links:\n" + "".join(f"  l{number}: 5\n" for number in range(130)))
+
+
+def test_check_reads_the_gateways_sections_and_needs_no_broker(path):
+    text = (EXAMPLES / "hotspot.yaml").read_text().replace("broker: embedded", "")
+    path.write_text(text + "shape: {hard_cap: true}")
+    assert list(check_all(path).by_entry) == ["sector-*"]
+    path.write_text(text.replace("listen:", "lisen:") + "shape: {hard_cap: soft}")
+    with pytest.raises(InputError, match=r"(?s)2 errors.*radius.lisen.*shape.hard_cap"):
+        check_all(path)
