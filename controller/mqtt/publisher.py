@@ -45,6 +45,7 @@ class Publisher:
         self._session, self._topics, self._engine = session, topics, engine
         self._traits, self._status_topic = traits, topics.status
         self._canary: Update | None = None
+        self._last_echo: Update | None = None
         self._canary_topic, self._started = "", time.monotonic()
         self._canary_at = self._check_at = self._status_at = -math.inf
         self._known_rates = known_rates
@@ -137,6 +138,10 @@ class Publisher:
         self._session.ask_retained(self._canary_topic)
 
     def _hear_canary(self, update: Update | None) -> None:
-        asked = self._canary
-        if update and asked and update.epoch == asked.epoch and update.seq >= asked.seq:
-            self._canary_at = time.monotonic()
+        """On a slow broker the echoes trail a busy link, but they keep rising."""
+        asked, last = self._canary, self._last_echo
+        if update and asked and update.epoch == asked.epoch:
+            same = last and (last.epoch, last.link) == (update.epoch, update.link)
+            if update.seq >= asked.seq or (last and same and update.seq > last.seq):
+                self._canary_at = time.monotonic()
+            self._last_echo = update
