@@ -102,8 +102,9 @@ class Kernel:
                     return [*failures, _explain(step, error)]  # the rest would have no device
                 continue
             for start in range(0, len(run), _BATCH):
+                if start:
+                    await asyncio.sleep(0)
                 failures += self._send(run[start : start + _BATCH])
-                await asyncio.sleep(0)
         return failures
 
     def _send(self, steps: list[Step]) -> list[str]:

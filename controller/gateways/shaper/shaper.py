@@ -138,11 +138,12 @@ class Shaper(Listener):
         if not (plan := device.plan):
             return
         for start in range(0, len(users), _USERS_AT_ONCE):
+            if start:
+                await self._send(device, plan.take_steps())
+                await asyncio.sleep(0)
             for tree in plan.trees:
                 for key in users[start : start + _USERS_AT_ONCE]:
                     tree.update(key)
-            await self._send(device, plan.take_steps())
-            await asyncio.sleep(0)
         # A leftover may be of a user whose rate is yet to be heard, so it keeps its class.
         for tree in plan.trees:
             if complete:
