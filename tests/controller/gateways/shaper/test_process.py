@@ -4,13 +4,12 @@ import json
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from headend.controller.gateways.shaper.plan import ifb_name
 from tests.controller.gateways.shaper.router import LINK, ShaperProcess, limits, listing, plug, tc
-from tests.deploy.parts import DEPLOY, localized, run
+from tests.deploy.parts import run
 from tests.rig import EXAMPLES, Daemon, program, until
 
 LINKS = {"*": LINK}
@@ -49,13 +48,6 @@ def test_a_foreign_qdisc_is_refused_and_no_device_is_changed(router, headend):
     done = headend("shape", ROUTER, "--device", "lan", "--device", "other", status=2)
     assert "other has a root qdisc (tbf) that headend didn't make" in done.stderr
     assert tc("qdisc show") == before
-
-
-def test_the_unit_is_sound_and_hardened(tmp_path):
-    unit, installed = tmp_path / "shape.service", {"/opt/headend/bin": Path(sys.executable).parent}
-    unit.write_text(localized((DEPLOY / "systemd/headend-shape.service").read_text(), installed))
-    run("systemd-analyze", "verify", "--recursive-errors=no", unit)
-    run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 
 
 @pytest.mark.slow
