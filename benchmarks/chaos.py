@@ -13,8 +13,10 @@ from tests.simulator.live.chaos import Chaos
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--events", type=int, default=500_000)
+    parser.add_argument("--faults", type=int, default=66)
+    parser.add_argument("--each", type=int, default=12, help="links of each kind")
+    parser.add_argument("--stock", action="store_true", help="Mosquitto at its default limits")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a new folder, for the logs and the state")
     options = parser.parse_args()
@@ -27,17 +29,20 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         if options.keep:
             options.keep.mkdir(parents=True)
-        chaos = Chaos(options.keep or Path(scratch), nodes=50, sectors=48, seed=options.seed)
+        chaos = Chaos(options.keep or Path(scratch), options.each, options.seed, options.stock)
         auditor = chaos.run(options.events, options.faults, show).auditor
+        overflows = chaos.overflows
     sent = sum((feed.sent for feed in chaos.feeds.values()), Counter())
     figures = {
         "seconds": round(time.monotonic() - began),
+        "links": len(chaos.feeds),
         "events heard": chaos.total("events"),
         **{f"events {kind}": sent[kind] for kind in ("repeated", "dropped", "malformed")},
         **{f"faults, {kind.replace('_', ' ')}": n for kind, n in sorted(chaos.faults.items())},
+        "overflows of the broker's queue": overflows,
         "updates": chaos.total("updates"),
         "checks of room": chaos.total("room_checks"),
-        "  where one channel fewer would fail": chaos.total("tight_room_checks"),
+        "  where one user more would fail": chaos.total("tight_room_checks"),
         "refusals": chaos.total("refusals"),
         "  where the link was certainly full": chaos.total("exact_refusals"),
         "arrivals lost with a killed broker": auditor.lost_with_broker,

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,9 +24,8 @@ def demo(
 
     if not 1 <= seconds <= 86400:
         raise InputError("Give a --duration from 1s to 24h.")
-    examples = Path(__file__).parents[1] / "examples"
-    with demo_runner(examples, seconds, http, seed) as (runner, address):
-        say(f"A cable node and a wireless sector, at {SPEED} times real speed.")
+    with demo_runner(seconds, http, seed) as (runner, address):
+        say(f"A cable node and a wireless sector with fades, at {SPEED} times real speed.")
         say(f"A day's two peaks are squeezed into {format_duration(seconds)}.")
         say(f"Status page: {address}/")
         with view() as show:

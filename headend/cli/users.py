@@ -1,6 +1,7 @@
 import math
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -20,8 +21,13 @@ def users(
     options: TrafficOptions,
     link: LinkName = None,
     kind: Annotated[
-        Literal["hfc", "wireless"], typer.Option(help="Wireless users also fade out and return.")
+        Literal["hfc", "wireless"],
+        typer.Option(help="Wireless users drop out and return, and their link has fades."),
     ] = "hfc",
+    capacity: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Replay seconds,bps on the traffic's clock."),
+    ] = None,
     speed: Annotated[
         float | None,
         typer.Option(
@@ -61,9 +67,10 @@ def users(
         speed=speed,
         seconds=seconds,
         snapshot=snapshot,
+        capacity=capacity,
         seed=options.seed,
     )
-    runner, speed = Runner(profiles.config, [workload], seconds or math.inf), workload.speed
+    runner, speed = Runner(profiles, [workload], seconds or math.inf), workload.speed
     length = format_duration(runner.seconds)
     say(f"Playing users on {workload.link} for {length}, at {speed:g} times speed.")
     if speed != profiles.config.time_scale:
@@ -94,7 +101,8 @@ def _print_links(report: "Report") -> None:
             "traffic played": format_duration(link.hours * 3600),
             "arrivals": f"{link.arrivals:,}",
             "refused": f"{link.denied:,}",
-            "faded, came back": f"{link.fades:,}, {link.returns:,}",
+            "dropped out, came back": f"{link.fades:,}, {link.returns:,}",
+            "changes of capacity": f"{link.capacity_changes:,}",
             "most users at once": link.peak_users,
             "mean bandwidth": format_rate(link.bandwidth_bps),
             "efficiency": f"{link.efficiency:.1%}",

@@ -1,39 +1,48 @@
-"""The demonstration: the two example links, a daemon and their users, through one short day."""
+"""The demonstration: a daemon on the built-in tables, and its links' users through a short day."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import cast
+from typing import NamedTuple
 
-import yaml
-
-from headend.policies.policy import Policy
+from headend.simulator.capacity import Fades
 from headend.simulator.live.child_daemon import child_daemon
 from headend.simulator.live.runner import Runner
-from headend.simulator.live.workload import Kind, Workload
+from headend.simulator.live.workload import FADE_GAP, FADE_STEP, Kind, Workload
 from headend.simulator.traffic import DAY, Generated
 
 SPEED = 90
 """A mean stay of three minutes takes two seconds, which the embedded broker carries with ease."""
+_HOLDING = 180.0
 
-_LINKS: dict[Kind, str] = {"hfc": "node-1", "wireless": "sector-1"}
+
+class DemoLink(NamedTuple):
+    kind: Kind
+    loads: tuple[float, float]
+    entry: dict[str, object]
+
+
+def _entry(min_rate: str, max_rate: str, updates_per_hour: int) -> dict[str, object]:
+    rates = {"capacity": "2 Mbps", "min_rate": min_rate, "max_rate": max_rate}
+    return {**rates, "updates_per_hour": updates_per_hour}
+
+
+_LINKS = {
+    "node-1": DemoLink("hfc", (18, 84), _entry("20 kbps", "200 kbps", 500)),
+    "sector-1": DemoLink("wireless", (1.2, 4.4), _entry("200 kbps", "500 kbps", 50)),
+}
 
 
 @contextmanager
-def demo_runner(
-    examples: Path, seconds: float, http: str, seed: int
-) -> Iterator[tuple[Runner, str]]:
+def demo_runner(seconds: float, http: str, seed: int) -> Iterator[tuple[Runner, str]]:
     """Yields a run of `seconds` with two peaks of load, and the address of the status page."""
-    links = {}
-    for kind, name in _LINKS.items():
-        (entry,) = yaml.safe_load((examples / f"{kind}.yaml").read_text())["links"].values()
-        links[name] = entry | {"policy": str(examples.resolve() / entry["policy"])}
+    links = {name: link.entry for name, link in _LINKS.items()}
     with child_daemon({"http": http, "time_scale": SPEED, "links": links}) as (profiles, address):
         workloads, span = [], seconds * SPEED
-        for own_seed, (kind, name) in enumerate(_LINKS.items(), seed):
+        for own_seed, (name, link) in enumerate(_LINKS.items(), seed):
+            fades = Fades(FADE_GAP, FADE_STEP, seed=own_seed) if link.kind == "wireless" else None
+            traffic = Generated(
+                *link.loads, _HOLDING, span, 2 * DAY / span, seed=own_seed, capacity=fades
+            )
             profile = profiles.by_entry[name]
-            header = cast(Policy, profile.policy).header
-            loads = header.levels[0].load, header.levels[-1].load
-            traffic = Generated(*loads, header.holding, span, 2 * DAY / span, seed=own_seed)
-            workloads.append(Workload(name, profile, traffic, SPEED, kind, seed=own_seed))
-        yield Runner(profiles.config, workloads), address
+            workloads.append(Workload(name, profile, traffic, SPEED, link.kind, seed=own_seed))
+        yield Runner(profiles, workloads), address

@@ -1,8 +1,9 @@
 """Who is on a link, as far as a subscriber to its events can tell.
 
 A subscriber can't see when a silent user expires, nor whether a nearly full link took an arrival
-until the answer comes. So there are two counts: the users who are `certain` to be counted, and the
-`possible` ones. The daemon's own roster is not used, since it is under audit.
+until the answer comes. So there are two counts: the users who are `certain` to need room, and the
+`possible` ones, who may stand in a newcomer's way. The daemon's own roster is not used, since it is
+under audit.
 """
 
 import math
@@ -13,51 +14,85 @@ from msgspec import Struct
 from headend.controller.core.inputs import Arrival, Departure, Heartbeat, Snapshot
 from headend.controller.core.profile import Profile
 from headend.controller.core.roster import LATE
+from headend.simulator.live.progress import GRACE, DaemonProgress, Moment
 
-GRACE = 10.0
-"""The longest that a busy machine is taken to hold up a message, in seconds."""
+PROMPT = 0.5
+"""An answer within this many seconds shows that the daemon was keeping up."""
 
-_ANY_CONN = frozenset({None, "\0another"})
-
-
-def heartbeat_period(profile: Profile) -> float:
-    """How often simulated users say that they are still there."""
-    return profile.expire_after / 4 if profile.expire_after else profile.rules.holding
-
-
-class Moment(Struct, frozen=True, gc=False):
-    now: float
-    earliest: float
-    """What is heard now may have been waiting since then."""
-    online_seconds: float
-    """Seconds for which the auditor was polling and the daemon online."""
+_UNKNOWN_CONN = "\0"
+_OVERDUE = 1.2
+"""In heartbeat intervals. After a loss, the daemon need wait no longer for unknown users."""
 
 
 class ObservedMember(Struct, gc=False):
     heard: Moment
-    conns: frozenset[str | None]
-    """The connections that the daemon may have on record."""
+    conns: set[str | None]
+    """The connections that the daemon may take to be open. With None, it may know of none."""
     unconfirmed: bool
     """The stay may have been refused or ended, which a heartbeat would not undo."""
     arrival: Arrival | None = None
+    arrived: int = -1
+    """The position of its last arrival, if that was delivered."""
+
+
+class ObservedDeparture(Struct, gc=False):
+    moment: Moment
+    position: int
+    conn: str | None
+    known: bool
+    """The daemon takes a heartbeat that follows it for a late one, unless it lost messages."""
 
 
 class ObservedMembership:
-    def __init__(self, k_max: int, profile: Profile) -> None:
-        self._k_max, self._certain_for = k_max, 2 * heartbeat_period(profile)
-        self._possible_for = 2 * (profile.expire_after or math.inf) + GRACE
+    def __init__(self, profile: Profile, heartbeat: float, progress: DaemonProgress) -> None:
+        """`heartbeat` is the seconds between a user's heartbeats, and infinite with none."""
+        self._heartbeat, self._progress = heartbeat, progress
         self.possible: OrderedDict[str, ObservedMember] = OrderedDict()
         self.certain: OrderedDict[str, ObservedMember] = OrderedDict()
+        self.devices: set[str] = set()
+        """Those whose presence topic says `online`."""
         self.lapsed = 0
         """How many users have stopped being certain through silence."""
         self.incomplete = True
         """There may be users whom we never heard of. A snapshot ends that."""
-        self._left: OrderedDict[str, tuple[Moment, bool]] = OrderedDict()
-        """When each user left or was refused, and whether the daemon is sure to know."""
-        self._moment = self._complete_since = Moment(-math.inf, -math.inf, 0.0)
+        self._left: OrderedDict[str, ObservedDeparture] = OrderedDict()
+        self._complete_since, self._lost = -math.inf, 0
+        self._presence = {profile.presence}
+        self.configure([profile])
 
-    def advance(self, moment: Moment) -> None:
-        self._moment = moment
+    def configure(self, profiles: list[Profile]) -> None:
+        """The daemon runs by one of these."""
+        timeouts = [profile.expire_after or math.inf for profile in profiles]
+        self._certain_for = min(_OVERDUE * self._heartbeat, min(timeouts) / 2)
+        self._possible_for = 2 * max(timeouts) + GRACE
+        presence = {profile.presence for profile in profiles}
+        # Devices that left while nobody read their topics stay on until a snapshot.
+        self.incomplete |= presence != self._presence
+        self._presence = presence
+
+    @property
+    def fewest(self) -> int:
+        """The users who need room."""
+        if None in self._presence:
+            return len(self.certain)
+        return len(self.devices) + len(self.certain) - len(self.certain.keys() & self.devices)
+
+    def most(self, newcomer: str) -> float:
+        """The users who may stand in this one's way."""
+        if self.incomplete:
+            return math.inf
+        if newcomer in self.certain and not self._in_doubt(self.certain[newcomer]):
+            return -1
+        return len(self.possible) - (newcomer in self.possible) + len(self.devices)
+
+    def fill(self, places: int, newcomer: str) -> bool:
+        """Whether users who have no cause to give way take this many places."""
+        if self.incomplete or newcomer in self.possible or len(self.certain) < places:
+            return False
+        return sum(not self._in_doubt(member) for member in self.certain.values()) >= places
+
+    def advance(self) -> None:
+        moment = self._progress.moment
         since = moment.now - self._certain_for
         while self.certain and next(iter(self.certain.values())).heard.earliest < since:
             self.certain.popitem(last=False)
@@ -66,85 +101,90 @@ class ObservedMembership:
         while self.possible and next(iter(self.possible.values())).heard.online_seconds < since:
             self._remove(next(iter(self.possible)), known=False)
         since = moment.online_seconds - 2 * LATE
-        while self._left and next(iter(self._left.values()))[0].online_seconds < since:
+        while self._left and next(iter(self._left.values())).moment.online_seconds < since:
             self._left.popitem(last=False)
 
-    def mark_incomplete(self) -> None:
-        """Both sides may have missed events. The daemon must hold k_max, so `certain` stands."""
-        self.incomplete = True
+    def note_loss(self) -> None:
+        """The daemon may have missed events. Both counts stand, by the rule for users in doubt."""
+        self._lost = self._progress.heard
 
-    def arrive(self, event: Arrival) -> tuple[bool, bool]:
-        """Whether the daemon may admit the user, and whether it may refuse them."""
-        user = event.user
-        known = user in self.possible
-        full = user not in self.certain and len(self.possible) - known >= self._k_max
-        may_refuse = self.incomplete or full
-        may_admit = self.incomplete or known or len(self.certain) < self._k_max
-        if may_admit:
-            member = self._hear(user, None, unconfirmed=may_refuse)
-            member.arrival = event
-            if event.conn:
-                member.conns = frozenset({event.conn})
-        else:
-            self._remove(user, known=True)
-        return may_admit, may_refuse
+    def arrive(self, event: Arrival, may_refuse: bool) -> None:
+        member = self._hear(event.user, event.conn, unconfirmed=may_refuse)
+        member.arrival = event
+        member.arrived = self._progress.heard if self._progress.delivered else -1
+        if event.conn and len(member.conns - {event.conn, None}) <= 1:
+            member.conns = {event.conn}  # it supersedes the last
 
     def apply_answer(self, event: Arrival, admitted: bool) -> None:
-        """Take the daemon's answer to an arrival, unless a later event has superseded it."""
-        member = self.possible.get(event.user)
-        if member and member.unconfirmed and member.arrival is event:
-            if admitted:
-                self._hear(event.user, event.conn, unconfirmed=False)
-            else:
-                self._remove(event.user, known=True)
+        """Take the daemon's answer to an arrival, which a later event may have superseded."""
+        if not (member := self.possible.get(event.user)):
+            return
+        if member.arrival is not event:
+            if not admitted:
+                self._unconfirm(event.user)
+        elif not admitted:
+            self._remove(event.user, known=member.arrived > self._lost)
+        elif member.unconfirmed and self._progress.moment.now - member.heard.now < PROMPT:
+            self._hear(event.user, event.conn, unconfirmed=False)
 
     def depart(self, event: Departure) -> None:
         member = self.possible.get(event.user)
-        conns = member.conns if member else ()
-        ends = [not (conn and event.conn) or conn == event.conn for conn in conns]
-        if member is None or all(ends):
-            self._remove(event.user, known=True)
-        elif any(ends) or event.user not in self.certain:
-            member.unconfirmed, member.arrival = True, None
-            self.certain.pop(event.user, None)
+        if not (member and event.conn and member.conns - {event.conn, None}):
+            self._remove(event.user, known=True, conn=event.conn)
+            return
+        if member.conns & {event.conn, None} or member.arrived <= self._lost:
+            self._unconfirm(event.user)
+        member.conns.discard(event.conn)
 
     def heartbeat(self, event: Heartbeat) -> None:
-        now = self._moment.now
+        now = self._progress.moment.now
         if member := self.possible.get(event.user):
             self._hear(event.user, event.conn, member.unconfirmed)
         elif left := self._left.get(event.user):
-            if self.incomplete or not left[1] or now - left[0].now > LATE / 2:
+            trails = left.known and left.position > self._lost and now - left.moment.now < LATE / 2
+            another = event.conn and left.conn and event.conn != left.conn
+            if self.incomplete or another or not trails:
                 self._hear(event.user, event.conn, unconfirmed=True)
         else:  # it counts, unless it trails a departure that we missed
             self._hear(
-                event.user, event.conn, self.incomplete or now - self._complete_since.now < GRACE
+                event.user, event.conn, self.incomplete or now - self._complete_since < GRACE
             )
 
-    def snapshot(self, event: Snapshot, delivered: bool) -> None:
-        """`delivered` says that the daemon is sure to get it."""
+    def snapshot(self, event: Snapshot) -> None:
         for user in self.possible.keys() - event.users:
-            self._remove(user, known=user in self.certain)
+            self._remove(user, known=False)
         for user in event.users:
             member = self._hear(user, None, unconfirmed=False)
-            if self.incomplete:
-                member.conns = _ANY_CONN
-        if self.incomplete and delivered:
-            self.incomplete, self._complete_since = False, self._moment
-            self._left.clear()
+            member.arrival = None
+            if self.incomplete or (self._lost and member.arrived <= self._lost):
+                member.conns |= {_UNKNOWN_CONN, None}
+        if self.incomplete and self._progress.delivered and len(self._presence) == 1:
+            self.incomplete, self._complete_since = False, self._progress.moment.now
+
+    def presence(self, user: str, online: bool) -> None:
+        (self.devices.add if online else self.devices.discard)(user)
+
+    def _in_doubt(self, member: ObservedMember) -> bool:
+        return member.heard.now <= self._progress.disturbed_at
 
     def _hear(self, user: str, conn: str | None, unconfirmed: bool) -> ObservedMember:
-        member = self.possible.pop(user, None) or ObservedMember(
-            self._moment, frozenset(), unconfirmed
-        )
-        if not self.certain.pop(user, None):
-            member.conns |= {conn}
-        member.heard, member.unconfirmed, self.possible[user] = self._moment, unconfirmed, member
+        moment = self._progress.moment
+        member = self.possible.pop(user, None) or ObservedMember(moment, set(), unconfirmed)
+        if not self.certain.pop(user, None) or conn:
+            member.conns.add(conn)
+        member.heard, member.unconfirmed, self.possible[user] = moment, unconfirmed, member
         if not unconfirmed:
             self.certain[user] = member
         self._left.pop(user, None)
         return member
 
-    def _remove(self, user: str, known: bool) -> None:
+    def _unconfirm(self, user: str) -> None:
+        member = self.possible[user]
+        member.unconfirmed, member.arrival = True, None
+        self.certain.pop(user, None)
+
+    def _remove(self, user: str, known: bool, conn: str | None = None) -> None:
         for users in self.possible, self.certain, self._left:
             users.pop(user, None)
-        self._left[user] = self._moment, known
+        progress = self._progress
+        self._left[user] = ObservedDeparture(progress.moment, progress.heard, conn, known)

@@ -8,18 +8,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from headend.controller.config.settings import Config
-from headend.controller.core.inputs import Snapshot
+from headend.controller.config.profiles import Profiles
+from headend.controller.core.inputs import CapacityReport, Snapshot
 from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import encode
 from headend.errors import InputError
-from headend.simulator.live.audit import Auditor, Breach, Promise
-from headend.simulator.live.membership import GRACE
+from headend.simulator.live.audit import Auditor
+from headend.simulator.live.link_audit import Breach, Promise
+from headend.simulator.live.progress import GRACE
 from headend.simulator.live.user import UsageMeter, User
 from headend.simulator.live.workload import MAX_CONNECTIONS, ScheduledStay, Workload
 from headend.simulator.traffic import HOUR
 
 _POLL_SECONDS = 0.05
+_QUEUE_LIMIT = 1_000
+"""Mosquitto's default."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ class LinkReport:
     arrivals: int
     denied: int
     fades: int
+    """Dropouts of a user's signal."""
     returns: int
+    capacity_changes: int
     peak_users: int
     bandwidth_bps: float
     efficiency: float
@@ -62,15 +67,14 @@ class Report:
 
 class Runner:
     def __init__(
-        self, config: Config, workloads: Sequence[Workload], seconds: float = math.inf
+        self, profiles: Profiles, workloads: Sequence[Workload], seconds: float = math.inf
     ) -> None:
-        self.config, self.workloads = config, workloads
+        self.config, self.workloads = profiles.config, workloads
         self.seconds = min(seconds, max(workload.seconds for workload in workloads))
-        self.auditor = Auditor(
-            config.topics, {workload.link: workload.profile for workload in workloads}
-        )
+        heartbeats = {workload.link: workload.heartbeat for workload in workloads}
+        self.auditor = Auditor(profiles, heartbeats, self.config.broker.queue_limit or _QUEUE_LIMIT)
         terms = {workload.link: workload.profile.terms for workload in workloads}
-        self.meters = {link: UsageMeter(own.capacity, own.k_min) for link, own in terms.items()}
+        self.meters = {link: UsageMeter(own, own.capacity) for link, own in terms.items()}
         self.elapsed = self._began = self._delay = 0.0
         self._users: dict[asyncio.Task[None], User] = {}
         self._interrupted = False
@@ -119,7 +123,7 @@ class Runner:
 
     async def _await_daemon(self, session: mqtt.Session, deadline: float) -> None:
         await session.subscribe(*self.auditor.filters)
-        while not self.auditor.online:
+        while not self.auditor.progress.online:
             if time.monotonic() > deadline:
                 raise InputError(
                     f"No daemon is online at {self.config.topics.status} on "
@@ -128,9 +132,8 @@ class Runner:
             await self._poll(session)
         for workload in self.workloads:
             if workload.snapshot:
-                await session.publish(
-                    self.config.topics.events(workload.link), encode(Snapshot([]))
-                )
+                events = Snapshot([]), CapacityReport(workload.profile.terms.capacity)
+                await session.publish(self.config.topics.events(workload.link), encode(events))
         await session.flush()
 
     async def _run_workloads(self, session: mqtt.Session, show: Callable[["Runner"], None]) -> None:
@@ -138,7 +141,9 @@ class Runner:
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt)
         self._began = time.monotonic()
         generators = [
-            asyncio.create_task(self._generate_arrivals(workload)) for workload in self.workloads
+            asyncio.create_task(job)
+            for workload in self.workloads
+            for job in (self._generate_arrivals(workload), self._vary_capacity(session, workload))
         ]
         try:
             while self.elapsed < self.seconds and not (
@@ -156,6 +161,9 @@ class Runner:
                 deadline = time.monotonic() + (1.0 if self._interrupted else 3 * GRACE)
                 while self._users and time.monotonic() < deadline:
                     await self._poll(session)
+                for link, meter in self.meters.items():
+                    await self._report_capacity(session, link, meter.terms.capacity)
+                await session.flush()
                 await self._poll(session)
         if self._failure:
             raise self._failure
@@ -176,8 +184,21 @@ class Runner:
                 return
             self._start(workload, stay)
 
+    async def _vary_capacity(self, session: mqtt.Session, workload: Workload) -> None:
+        meter = self.meters[workload.link]
+        with suppress(mqtt.Disconnected):  # which the next poll reports
+            for seconds, bps in workload.capacities():
+                await asyncio.sleep(self._began + seconds - time.monotonic())
+                meter.capacity_changes += bps != meter.capacity
+                await self._report_capacity(session, workload.link, bps)
+
+    async def _report_capacity(self, session: mqtt.Session, link: str, bps: float) -> None:
+        if bps != self.meters[link].capacity:
+            self.meters[link].set_capacity(bps)
+            await session.publish(self.config.topics.events(link), encode(CapacityReport(bps)))
+
     def _start(self, workload: Workload, stay: ScheduledStay) -> None:
-        user = User(self.config, workload.link, workload.profile, self.meters[workload.link])
+        user = User(self.config, workload, self.meters[workload.link])
         connections = [(self._began + begin, self._began + end) for begin, end in stay.connections]
         task = asyncio.create_task(user.stay(connections, stay.departs))
         self._users[task] = user
@@ -197,7 +218,7 @@ class Runner:
         hours, updates = self.elapsed * workload.speed / HOUR, audit.counts["updates"]
         return LinkReport(
             *(workload.link, workload.kind, hours, meter.arrivals, meter.denied),
-            *(meter.fades, meter.returns, meter.peak_users),
+            *(meter.dropouts, meter.returns, meter.capacity_changes, meter.peak_users),
             bandwidth_bps=_ratio(meter.bits, meter.user_seconds),
             efficiency=_ratio(meter.bits, meter.ideal_bits),
             updates=updates,

@@ -9,23 +9,26 @@ from dataclasses import dataclass
 from headend.controller.config.settings import Config
 from headend.controller.core.inputs import Arrival, Departure, Event, Heartbeat
 from headend.controller.core.outputs import Update
-from headend.controller.core.profile import Profile
 from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import Reply, encode, read
-from headend.simulator.live.membership import GRACE, heartbeat_period
+from headend.policies.terms import Terms
+from headend.simulator.live.progress import GRACE
+from headend.simulator.live.workload import Workload
 
 
 @dataclass
 class UsageMeter:
     """What the users of one link saw for themselves. Times are real seconds."""
 
+    terms: Terms
     capacity: float
-    k_min: int
+    """What the link carries now."""
     arrivals: int = 0
     denied: int = 0
     unanswered: int = 0
-    fades: int = 0
+    dropouts: int = 0
     returns: int = 0
+    capacity_changes: int = 0
     retunes: int = 0
     users: int = 0
     peak_users: int = 0
@@ -38,21 +41,29 @@ class UsageMeter:
 
     def retune(self, old: float, new: float) -> None:
         """One user's rate changes. It is zero before and after a stay."""
-        now = time.monotonic()
-        elapsed, self._at = now - self._at, now
-        self.user_seconds += elapsed * self.users
-        self.bits += elapsed * self._rate
-        self.ideal_bits += elapsed * self.capacity * min(self.users / self.k_min, 1)
+        self._integrate()
         self.users += bool(new) - bool(old)
         self.peak_users = max(self.peak_users, self.users)
         self.retunes += bool(old and new)
         self._rate += new - old
 
+    def set_capacity(self, bps: float) -> None:
+        self._integrate()
+        self.capacity = bps
+
+    def _integrate(self) -> None:
+        now, terms = time.monotonic(), self.terms
+        elapsed, self._at = now - self._at, now
+        least, most = (self.users * terms.capacity / k for k in (terms.k_max, terms.k_min))
+        self.user_seconds += elapsed * self.users
+        self.bits += elapsed * self._rate
+        self.ideal_bits += elapsed * min(max(self.capacity, least), most)
+
 
 class User:
-    def __init__(self, config: Config, link: str, profile: Profile, meter: UsageMeter) -> None:
-        self._broker, self._topics, self._link = config.broker, config.topics, link
-        self._meter, self._heartbeat_interval = meter, heartbeat_period(profile)
+    def __init__(self, config: Config, workload: Workload, meter: UsageMeter) -> None:
+        self._broker, self._topics, self._link = config.broker, config.topics, workload.link
+        self._meter, self._heartbeat_interval = meter, workload.heartbeat
         self._name = f"sim-{secrets.token_hex(6)}"
         self._session: mqtt.Session | None = None
         self._update: Update | None = None
@@ -62,7 +73,7 @@ class User:
     async def stay(self, connections: Sequence[tuple[float, float]], departs: bool) -> None:
         """Be connected for each of `connections`: a start and an end on the monotonic clock.
 
-        The signal fades between them, and after the last one unless the user `departs`.
+        The signal drops out between them, and after the last one unless the user `departs`.
         """
         self._meter.arrivals += 1
         for number, (begin, end) in enumerate(connections, 1):
@@ -82,9 +93,9 @@ class User:
                         await self._send(self._session, Departure(self._name, str(number)))
                         await self._session.flush()
                         return
-                    raise _Fade  # which closes the socket with no DISCONNECT
-            except _Fade:
-                self._meter.fades += 1
+                    raise _Dropout  # which closes the socket with no DISCONNECT
+            except _Dropout:
+                self._meter.dropouts += 1
 
     def leave(self) -> None:
         """End the stay early, with a departure."""
@@ -134,5 +145,5 @@ class User:
         await session.publish(self._topics.events(self._link), encode(event))
 
 
-class _Fade(Exception):
+class _Dropout(Exception):
     pass

@@ -90,6 +90,8 @@ def _clock(runner: Runner) -> str:
 def _status(runner: Runner, workload: Workload) -> str:
     audit = runner.auditor.links[workload.link]
     status = f"{workload.link} ({workload.kind}): {runner.meters[workload.link].users} users"
+    if (capacity := runner.meters[workload.link].capacity) < workload.profile.terms.capacity:
+        status += f", faded to {format_rate(capacity)}"
     if update := audit.update:
         status += f", {update.channels} channels of {format_rate(update.rate_bps)}"
     return f"{status}, {audit.counts['updates']} updates"

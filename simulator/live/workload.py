@@ -3,8 +3,9 @@
 import random
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from string import ascii_letters, digits
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from headend.controller.config.settings import Config, Entry
 from headend.controller.core.profile import Profile
 from headend.controller.mqtt.topics import PROBE_LINK, is_level
 from headend.errors import InputError
+from headend.simulator.capacity import Fades, read_capacity
 from headend.simulator.traffic import Generated, Traffic
 
 Kind = Literal["hfc", "wireless"]
@@ -27,17 +29,22 @@ MAX_ARRIVALS = 300
 DEFAULT_SECONDS = 60.0
 """The real time that generated traffic takes, unless its length is given."""
 
-FADING, LOST = 0.2, 0.01
-"""The shares of wireless stays with a fade in them, and with a fade that never ends."""
+DROPPING_OUT, LOST = 0.2, 0.01
+"""The shares of wireless stays with a dropout of the signal, and with one that never ends."""
+FADE_GAP, FADE_STEP = 900.0, 120.0
+"""A wireless link's mean seconds between fades of its capacity, and at each step of one."""
+
+_SHORTEST_HEARTBEAT = 0.5
+"""In real seconds. The daemon takes much quicker ones for repeats."""
 
 
 class ScheduledStay(NamedTuple):
     """One stay, in real seconds from the start of the run."""
 
     connections: tuple[tuple[float, float], ...]
-    """When each begins and ends. The signal fades between them."""
+    """When each begins and ends. The signal drops out between them."""
     departs: bool = True
-    """If not, the signal fades for good, and no departure is sent."""
+    """If not, the signal is lost for good, and no departure is sent."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Workload:
     speed: float
     kind: Kind = "hfc"
     snapshot: bool = True
-    """Begin by telling the daemon that the link is empty."""
+    """Begin by telling the daemon that the link is empty, and has all its capacity."""
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -78,16 +85,32 @@ class Workload:
             return traffic.seconds / self.speed
         return (float(traffic.end.max()) - traffic.begin) / self.speed
 
+    @property
+    def heartbeat(self) -> float:
+        """The real seconds between a user's heartbeats: most stays end before the second."""
+        if expire_after := self.profile.expire_after:
+            return expire_after / 4
+        return max(self.traffic.holding / self.speed, _SHORTEST_HEARTBEAT)
+
+    def capacities(self) -> Iterator[tuple[float, float]]:
+        """Each change of the link's capacity: real seconds from the start, and bits a second."""
+        begin, source = self.traffic.begin, self.traffic.capacity
+        for steps in source.steps(begin) if source else ():
+            first = max(int(steps.time.searchsorted(begin, "right")) - 1, 0)
+            times = np.maximum(steps.time[first:] - begin, 0) / self.speed
+            rates = steps.share[first:] * self.profile.terms.capacity
+            yield from zip(times.tolist(), rates.tolist(), strict=True)
+
     def schedule(self) -> Iterator[ScheduledStay]:
         draw, begin = random.Random(self.seed), self.traffic.begin
         for stays in self.traffic.stays():
             starts, ends = (((times - begin) / self.speed).tolist() for times in stays)
             for start, end in zip(starts, ends, strict=True):
                 chance = draw.random() if self.kind == "wireless" else 1.0
-                if chance < FADING:
-                    fades = draw.uniform(start, end)
-                    back = draw.uniform(fades, (fades + end) / 2)
-                    connections = (start, fades), (back, end)
+                if chance < DROPPING_OUT:
+                    lost = draw.uniform(start, end)
+                    back = draw.uniform(lost, (lost + end) / 2)
+                    connections = (start, lost), (back, end)
                     yield (
                         ScheduledStay(connections[:1], departs=False)
                         if chance < LOST
@@ -106,17 +129,26 @@ def workload_for(
     speed: float | None = None,
     seconds: float | None = None,
     snapshot: bool | None = None,
+    capacity: Path | None = None,
     seed: int = 0,
 ) -> Workload:
     """Take whatever is None from the configuration.
 
     `make_traffic` is given the defaults for the mean stay and for the traffic's length.
+    `capacity` is a file of `seconds,bps`. Without one, a wireless link that is declared empty has
+    fades. Any other may have real users, whose rates a made-up fade would cut.
     """
     name, profile, unused = choose_link(profiles, link)
     speed = speed or profiles.config.time_scale
     holding = profile.rules.holding * profiles.config.time_scale
     traffic = make_traffic(holding, (seconds or DEFAULT_SECONDS) * speed)
     snapshot = unused if snapshot is None else snapshot
+    if capacity:
+        recorded = read_capacity(capacity, profile.terms.capacity)
+        recorded.check_overlap(capacity, traffic.begin, traffic.begin + traffic.seconds)
+        traffic = replace(traffic, capacity=recorded)
+    elif kind == "wireless" and snapshot:
+        traffic = replace(traffic, capacity=Fades(FADE_GAP, FADE_STEP, seed=seed))
     return Workload(name, profile, traffic, speed, kind, snapshot, seed)
 
 

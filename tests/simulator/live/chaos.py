@@ -1,92 +1,59 @@
 """The chaos run: a daemon and a Mosquitto that are killed and cut off, under a lying feed."""
 
 import asyncio
+import math
 import random
+import resource
 import signal
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import suppress
-
-from msgspec.structs import replace
 
 from headend.controller.config.broker import Broker
 from headend.controller.config.profiles import Profiles
-from headend.controller.core.inputs import Arrival, Departure
+from headend.controller.core.inputs import Arrival, Departure, Heartbeat
 from headend.controller.mqtt import client as mqtt
-from headend.controller.mqtt.payloads import encode
-from headend.policies import policy_file
+from headend.controller.mqtt.payloads import Message, encode
 from headend.simulator.live.audit import Auditor
-from tests.rig import EXAMPLES, Daemon, Mosquitto, example_link
-from tests.simulator.live.feed import Feed
+from tests.rig import Daemon, Mosquitto, example_link, until
+from tests.simulator.live.links import SPEED, feeds, link_kinds
+from tests.simulator.live.relay import Relay
 
-SPEED = 72
-"""A mean stay takes 2.5 s. The large link earns ten tokens a second, and the small one, one."""
-LOADS = {"node": (84, 125), "sector": (4.4, 14, 8), "starved": (30,)}
-"""Peak loads, which links take in turn: the one trained for, and ones that fill the link."""
-FAULTS = ("kill_daemon", "cut", "kill_broker", "black_hole", "freeze", "kill_daemon")
+FAULTS = (
+    *("kill_daemon", "reload", "kill_broker", "outage", "full_disk", "black_hole"),
+    *("burst", "cut", "freeze", "kill_on_full_disk", "reconfigure_while_down"),
+)
 TICK, PATIENCE = 0.02, 60
-
-
-def starved_link(path, budget=5):
-    """A link whose tables expect a hundred times its budget, and so spend any token minted."""
-    policy = policy_file.load(EXAMPLES / "hfc.npz")
-    terms = replace(policy.header.terms, updates_per_hour=budget)
-    policy_file.save(policy.amended(terms=terms), path)
-    return example_link("hfc", updates_per_hour=budget, policy=str(path))
-
-
-class Relay:
-    """Stands between the daemon and the broker, so that their connection can be broken."""
-
-    def __init__(self, port):
-        self._port, self._writers, self._deaf = port, set(), set()
-
-    async def serve(self, reader, writer):
-        with suppress(OSError, asyncio.CancelledError):
-            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
-            self._writers |= {writer, far_writer}
-            await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))
-        writer.close()
-
-    def swallow(self, side):
-        """From now on, lose all that goes one way. `side` is 0 or 1."""
-        to_broker = {w for w in self._writers if w.get_extra_info("peername")[1] == self._port}
-        self._deaf = to_broker if side else self._writers - to_broker
-
-    def cut(self):
-        for writer in self._writers:
-            writer.transport.abort()
-
-    async def _pump(self, reader, writer):
-        with suppress(OSError):
-            while (data := await reader.read(1 << 16)) and not writer.is_closing():
-                if writer not in self._deaf:
-                    writer.write(data)
-        self._writers.discard(writer)
-        writer.close()
+STOCK_QUEUE = 1_000
+CALLS = "calls"
+"""A link for the arrivals that show the daemon to have caught up, and for bursts."""
 
 
 class Chaos:
-    def __init__(self, folder, nodes, sectors, seed):
-        self.folder, self.random = folder, random.Random(seed)
-        self.feeds = {
-            f"{kind}-{n}": Feed(
-                LOADS[kind][n % len(LOADS[kind])], 180 / SPEED, n % 4 == 3, 1000 * seed + 3 * n + k
-            )
-            for k, (kind, count) in enumerate(
-                (("node", nodes), ("sector", sectors), ("starved", 2))
-            )
-            for n in range(count)
-        }
+    def __init__(self, folder, each, seed, stock=False):
+        """`each` links of each kind. With `stock`, Mosquitto has its default limits."""
+        self.folder, self.random, self.stock = folder, random.Random(seed), stock
+        self.kinds = link_kinds(folder)
+        self.feeds = feeds(self.kinds, each, seed)
         self.faults, self.recoveries = Counter(), []
-        self._played, self._feeding, self._broker_killed, self._call = 0.0, True, False, None
+        self._played, self._burst, self._unheard = 0.0, 0, deque()
+        self._feeding, self._calling, self._broker_killed, self._reloading = (
+            True,
+            False,
+            False,
+            False,
+        )
 
     def total(self, name):
-        return sum(link.counts[name] for link in self.auditor.links.values())
+        return sum(self.auditor.links[link].counts[name] for link in self.feeds)
+
+    @property
+    def overflows(self):
+        return self.broker.log.read_text().count("messages are being dropped")
 
     def run(self, events, faults, show=lambda chaos: None):
         """Goes on until the auditor has heard `events`, and `faults` have been made."""
-        with Mosquitto(self.folder) as self.broker:
+        with Mosquitto(self.folder, stock=self.stock) as self.broker:
             self.broker.start()
             asyncio.run(self._run(events, faults, show))
         return self
@@ -95,19 +62,28 @@ class Chaos:
         self.relay = Relay(self.broker.port)
         server = await asyncio.start_server(self.relay.serve, "127.0.0.1", 0)
         url = f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        links = {"node-*": example_link("hfc"), "sector-*": example_link("wireless")}
-        links["starved-*"] = starved_link(self.folder / "starved.npz")
-        # The warm-up never runs out, so only a snapshot may bring a link down from k_max.
-        settings = {"time_scale": SPEED, "expire_after": "15 min", "warmup": "100 days"}
-        with Daemon(self.folder, url, links, **settings) as self.daemon:
+        links = self._links(lambda entries: entries[0])
+        with Daemon(self.folder, url, links, time_scale=SPEED) as self.daemon:
             profiles = Profiles.load(self.daemon.config)
             self.topics = profiles.config.topics
-            self.auditor = Auditor(self.topics, {name: profiles.get(name) for name in self.feeds})
+            heartbeats = {name: feed.habits.heartbeat for name, feed in self.feeds.items()}
+            limit = STOCK_QUEUE if self.stock else math.inf
+            self.auditor = Auditor(profiles, heartbeats | {CALLS: 0.0}, limit)
+            self.auditor.assume_empty()
+            self.progress = self.auditor.progress
             self.daemon.spawn()
             async with server, asyncio.TaskGroup() as tasks:
                 feeding = tasks.create_task(self._feed())
                 await self._wreak(events, faults, show)
                 feeding.cancel()
+
+    def _links(self, choose):
+        links = {f"{name}-*": choose(kind.entries) for name, kind in self.kinds.items()}
+        links[CALLS] = example_link()
+        return {
+            name: {key: value for key, value in entry.items() if value is not None}
+            for name, entry in links.items()
+        }
 
     async def _wreak(self, events, faults, show):
         kinds = [FAULTS[n % len(FAULTS)] for n in range(faults)]
@@ -124,6 +100,7 @@ class Chaos:
                 self.recoveries.append(await self._recovery())
         await self._heard(events)
         self._feeding = False
+        await self._recovery()
         await self._recovery()  # which answers behind all that came before
 
     async def _heard(self, events):
@@ -133,8 +110,13 @@ class Chaos:
     async def _recovery(self):
         """The seconds until the daemon answers a fresh arrival, and so has drained its backlog."""
         began = time.monotonic()
-        self._call = f"call-{began}"
-        await self._until(lambda: not self._call)
+        # A reload may subscribe to presence topics, whose retained messages queue behind one call.
+        for _ in range(1 + 2 * self._reloading):
+            heard, self._calling = self.progress.heard + len(self._unheard), True
+            await self._until(lambda heard=heard: self.progress.read > heard)
+        if self._reloading:
+            self.auditor.end_reload()
+        self._calling = self._reloading = False
         return time.monotonic() - began
 
     async def _until(self, condition):
@@ -144,41 +126,60 @@ class Chaos:
             assert time.monotonic() < deadline, self.daemon.log.read_text()[-2000:]
             await asyncio.sleep(TICK)
 
+    # The feed
+
     async def _feed(self):
         """The feed and the auditor share a connection, so nothing is sent that can't be heard."""
         while True:
             with suppress(mqtt.Disconnected):
                 async with mqtt.connect(Broker(port=self.broker.port)) as session:
-                    await session.subscribe(*self.auditor.filters)
+                    # At QoS 0, the broker's limits on a queue don't apply to the auditor.
+                    await session.subscribe(*self.auditor.filters, qos=0)
                     await self._converse(session)
+            # The daemon may have got what never came back to us.
+            self.auditor.hear(self._unheard, time.monotonic())
             self.auditor.lose_broker()
-            self._broker_killed = False
+            self._unheard, self._broker_killed = deque(), False
             await asyncio.sleep(TICK)
 
     async def _converse(self, session):
-        last, called, first = time.monotonic(), None, next(iter(self.feeds))
-        recount, jitter = set(self.feeds), random.Random(0)
+        last = called = time.monotonic()
+        unstated, jitter = set(self.feeds), random.Random(0)
+        for name, feed in self.feeds.items():
+            await self._publish(session, name, feed.announce_devices())
         while True:
             await asyncio.sleep(TICK)
-            while batch := await session.receive(0):
-                self.auditor.hear(batch, time.monotonic())
-                if self._call and any(message.topic.endswith(self._call) for message in batch):
-                    self._call = None
-            self.auditor.hear((), now := time.monotonic())
+            await self._listen(session)
+            now = time.monotonic()
             # On a busy machine the traffic slows down, and does not pile up.
             self._played, last = self._played + min(now - last, 5 * TICK) * self._feeding, now
+            burst, self._burst = self._burst, 0
+            await self._publish(session, CALLS, [("events", encode(Heartbeat("x")))] * burst)
             for name, feed in self.feeds.items():
-                payloads = feed.payloads(self._played)
+                messages = feed.messages(self._played)
                 # As an access server should, it recounts soon after the daemon comes online.
-                if name in recount and self.auditor.online and jitter.random() < 0.1:
-                    recount.remove(name)
-                    payloads.append(encode(feed.snapshot()))
-                for payload in payloads:
-                    await session.publish(self.topics.events(name), payload)
-            if self._call and self._call != called and self.auditor.online:
-                called = self._call
-                visit = [Arrival(called, reply_to=called), Departure(called)]
-                await session.publish(self.topics.events(first), encode(visit))
+                if name in unstated and self.progress.online and jitter.random() < 0.1:
+                    unstated.remove(name)
+                    messages.append(("events", encode(feed.restate())))
+                await self._publish(session, name, messages)
+            if self._calling and self.progress.online and now > called + 5 * TICK:
+                called, user = now, f"call-{now}"
+                visit = [Arrival(user, reply_to=user), Departure(user)]
+                await self._publish(session, CALLS, [("events", encode(visit))])
+
+    async def _listen(self, session):
+        while batch := await session.receive(0):
+            for message in batch:
+                if self._unheard and message == self._unheard[0]:
+                    self._unheard.popleft()
+            self.auditor.hear(batch, time.monotonic())
+        self.auditor.hear((), time.monotonic())
+
+    async def _publish(self, session, link, messages):
+        root = f"{self.topics.prefix}/links/{link}"
+        self._unheard += (Message(f"{root}/{kind}", payload) for kind, payload in messages)
+        for kind, payload in messages:
+            await session.publish(f"{root}/{kind}", payload, kind.startswith("presence/"))
 
     # The faults. `length` is from 0 to 1.
 
@@ -207,3 +208,52 @@ class Chaos:
         self.daemon.signal(signal.SIGSTOP)
         await asyncio.sleep(length**2 * 4)
         self.daemon.signal(signal.SIGCONT)
+
+    async def burst(self, length):
+        """More messages at once than a default Mosquitto queues."""
+        self._burst = int((2 + 2 * length) * STOCK_QUEUE)
+        await self._until(lambda: not self._burst)
+
+    async def outage(self, length):
+        """The daemon is away for long enough that a default Mosquitto drops events."""
+        self.daemon.kill()
+        self._burst = STOCK_QUEUE
+        await asyncio.sleep(0.2 + length)
+        self.daemon.spawn()
+
+    async def full_disk(self, length):
+        await self._recovery()
+        self._limit_files(1)
+        await asyncio.sleep(0.3 + 2 * length)
+        self._limit_files(resource.RLIM_INFINITY)
+        await asyncio.to_thread(until, lambda: self.daemon.metric("state_ok"), PATIENCE)
+
+    async def kill_on_full_disk(self, length):
+        """What the daemon took in meanwhile is lost."""
+        await self._recovery()
+        self.progress.state_at_risk = True
+        self._limit_files(1)
+        await asyncio.sleep(0.3 + length)
+        await self.kill_daemon(length)
+        self.progress.state_at_risk = False
+
+    async def reload(self, _):
+        await self._recovery()  # a daemon that is starting has no handler for the signal
+        reloads = self.daemon.log.read_text().count('"reloaded"')
+        self._reconfigure()
+        self.daemon.signal(signal.SIGHUP)
+        await self._until(lambda: self.daemon.log.read_text().count('"reloaded"') > reloads)
+
+    async def reconfigure_while_down(self, _):
+        self.daemon.kill()
+        self._reconfigure()
+        self.daemon.spawn()
+
+    def _reconfigure(self):
+        self.daemon.configure(links=self._links(self.random.choice))
+        self.auditor.begin_reload(Profiles.load(self.daemon.config))
+        self._reloading = True
+
+    def _limit_files(self, size):
+        limits = size, resource.RLIM_INFINITY
+        resource.prlimit(self.daemon.popen.pid, resource.RLIMIT_FSIZE, limits)

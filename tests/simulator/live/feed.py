@@ -4,9 +4,19 @@ import heapq
 import math
 import random
 from collections import Counter
+from dataclasses import dataclass
+from itertools import count
 
-from headend.controller.core.inputs import Arrival, Departure, Heartbeat, Snapshot
+from headend.controller.core.inputs import (
+    Arrival,
+    CapacityReport,
+    Departure,
+    Heartbeat,
+    Presence,
+    Snapshot,
+)
 from headend.controller.mqtt.payloads import encode
+from headend.simulator.capacity import Fades
 from headend.simulator.traffic import Generated
 
 REPEATED, DROPPED, MALFORMED = 0.02, 0.01, 0.005
@@ -20,42 +30,86 @@ GARBAGE = (
 UNREADABLE = (b"", b"\xff\xfe", b'{"event":"arrival","user":', b"[" * 5000, b"[{},")
 
 
+@dataclass(frozen=True)
+class Habits:
+    """What a feed sends. Times are real seconds."""
+
+    holding: float
+    snapshots: bool = True
+    heartbeats: bool = True
+    lossy: bool = False
+    """It drops some events: any, if snapshots will correct them, and else only departures."""
+    devices: float = 0.0
+    """The share of users who report themselves on presence topics."""
+    capacity: str | None = None
+    """How the capacity moves, if it does: `fades`, which may go to zero, or `jitter`."""
+
+    @property
+    def heartbeat(self):
+        return self.holding if self.heartbeats else math.inf
+
+
 class Feed:
     """The access server of one link. It never listens, so its events depend on the seed alone."""
 
-    def __init__(self, load, holding, lossy, seed):
+    def __init__(self, load, habits, seed, bps=2e6):
+        holding = habits.holding
         traffic = Generated(load / 4, load, holding, math.inf, 86400 / (20 * holding), seed=seed)
         self._stays = (stay for chunk in traffic.stays() for stay in zip(*chunk, strict=True))
-        self._random, self._holding, self._lossy = random.Random(seed), holding, lossy
-        self._agenda, self._count, self._idle = [], 0, []
-        self.present, self.sent = {}, Counter()
+        self.habits, self._random, self._full = habits, random.Random(seed), bps
+        self._agenda, self._count, self._idle, self._bps = [], 0, [], bps
+        self.present, self.devices, self.sent = {}, set(), Counter()
         self._plan(0.0, self._recount)
         self._plan_stay()
+        if habits.capacity == "fades":
+            fades = Fades(2 * holding, holding / 2, (1, 0.75, 0.5, 0.25, 0), seed).steps()
+            self._plan(
+                0.0, self._fade, (step for each in fades for step in zip(*each, strict=True))
+            )
+        elif habits.capacity == "jitter":
+            self._plan(0.0, self._jitter)
 
-    def payloads(self, until):
-        """The messages that are due: single events, and arrays."""
-        parts, chance = [], self._random.random
+    def messages(self, until):
+        """What is due, as each message's topic under the link's, and its payload."""
+        parts, others, chance = [], [], self._random.random
         while self._agenda[0][0] <= until:
             now, _, action, arguments = heapq.heappop(self._agenda)
             for event in action(now, *arguments):
-                if self._lossy and not isinstance(event, Snapshot) and chance() < DROPPED:
+                if isinstance(event, Presence | CapacityReport):
+                    others.append(self._alone(event))
+                elif self._may_drop(event) and chance() < DROPPED:
                     self.sent["dropped"] += 1
-                    continue
-                parts.append(encode(event))
-                self.sent["events"] += 1
-                if chance() < REPEATED:
-                    self._plan(now + chance() ** 4 / 10, self._repeat, event)
-                if chance() < MALFORMED:
-                    parts.append(self._random.choice(GARBAGE))
-                    self.sent["malformed"] += 1
+                else:
+                    parts.append(encode(event))
+                    if chance() < REPEATED:
+                        self._plan(now + chance() ** 4 / 10, self._repeat, event)
+                    if chance() < MALFORMED:
+                        parts.append(self._random.choice(GARBAGE))
+                        self.sent["malformed"] += 1
         payloads = [b"[%s]" % b",".join(parts)] if parts[1:] and chance() < 0.8 else parts
         if parts and chance() < MALFORMED:
             payloads.append(self._random.choice(UNREADABLE))
             self.sent["malformed"] += 1
-        return payloads
+        return [("events", payload) for payload in payloads] + others
 
-    def snapshot(self):
-        return Snapshot(list(self.present))
+    def announce_devices(self):
+        """As each does when it reconnects to the broker."""
+        return [self._alone(Presence(device, True)) for device in sorted(self.devices)]
+
+    def restate(self):
+        """All that it says again from time to time."""
+        events = [CapacityReport(self._bps)] * bool(self.habits.capacity)
+        return events + [Snapshot(list(self.present))] * self.habits.snapshots
+
+    def _alone(self, event):
+        if isinstance(event, CapacityReport):
+            return self._random.choice(["events", "control"]), encode(event)
+        gone = self._random.choice([b"offline", b""])
+        return f"presence/{event.user}", b"online" if event.online else gone
+
+    def _may_drop(self, event):
+        kinds = Arrival | Departure | Heartbeat if self.habits.snapshots else Departure
+        return self.habits.lossy and isinstance(event, kinds)
 
     def _plan(self, when, action, *arguments):
         self._count += 1
@@ -67,11 +121,16 @@ class Feed:
 
     def _arrive(self, now, end):
         self._plan_stay()
+        if self._random.random() < self.habits.devices:
+            device = next(name for n in count() if (name := f"d{n}") not in self.devices)
+            self.devices.add(device)
+            self._plan(end, self._switch_off, device)
+            return [Presence(device, True)]
         returning = self._idle and self._random.random() < 0.1
         user = self._idle.pop() if returning else f"u{self._count}"
         self._plan(end, self._depart, user)
-        for beat in range(1, math.ceil((end - now) / self._holding)):
-            self._plan(now + beat * self._holding, self._heartbeat, user)
+        for beat in range(1, math.ceil((end - now) / self.habits.heartbeat)):
+            self._plan(now + beat * self.habits.heartbeat, self._heartbeat, user)
         if self._random.random() < RECONNECTING:
             self._plan(self._random.uniform(now, end), self._reconnect, user)
         return [self._connect(user)]
@@ -88,17 +147,35 @@ class Feed:
 
     def _depart(self, now, user):
         self._idle = [*self._idle[-9:], user]
-        if self._random.random() < LATE:
+        if self.habits.heartbeats and self._random.random() < LATE:
             self._plan(now + self._random.random() / 2, self._heartbeat, user)
         return [Departure(user, self.present.pop(user))]
+
+    def _switch_off(self, _, device):
+        self.devices.remove(device)
+        return [Presence(device, False)]
 
     def _heartbeat(self, _, user):
         return [Heartbeat(user, self.present.get(user))]
 
     def _repeat(self, _, event):
+        stale = isinstance(event, Arrival) and self.present.get(event.user) != event.conn
+        if stale and not self.habits.heartbeats:
+            return []  # nothing would ever end that stay
         self.sent["repeated"] += 1
         return [event]
 
     def _recount(self, now):
-        self._plan(now + self._random.expovariate(1 / (4 * self._holding)), self._recount)
-        return [self.snapshot()]
+        self._plan(now + self._random.expovariate(1 / (4 * self.habits.holding)), self._recount)
+        return self.restate()
+
+    def _fade(self, _, steps, share=1.0):
+        time, next_share = next(steps)
+        self._plan(float(time), self._fade, steps, float(next_share))
+        self._bps = share * self._full
+        return [CapacityReport(self._bps)]
+
+    def _jitter(self, now):
+        self._plan(now + self.habits.holding / 10, self._jitter)
+        self._bps = self._full * self._random.uniform(0.6, 1.05)
+        return [CapacityReport(self._bps)]

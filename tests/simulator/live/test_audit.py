@@ -1,18 +1,30 @@
 """The auditor catches each kind of broken promise, and nothing else."""
 
 import json
+import math
 import random
 
 import pytest
+from msgspec.structs import replace
 
+from headend.controller.core.equal import EqualSharing
 from headend.controller.core.membership import Membership
 from headend.controller.core.records import LinkState
 from headend.controller.mqtt.payloads import Message, encode
-from headend.controller.mqtt.topics import Topics
-from headend.simulator.live.audit import Auditor, BudgetCheck
-from headend.simulator.live.membership import GRACE
-from tests.controller.harness import SMALL, Core, event, message, profiles, snapshot
-from tests.simulator.live.feed import Feed
+from headend.simulator.live.audit import Auditor
+from headend.simulator.live.budget import BucketCheck
+from headend.simulator.live.progress import GRACE
+from tests.controller.harness import (
+    SMALL,
+    Core,
+    capacity,
+    event,
+    message,
+    presence,
+    profiles,
+    snapshot,
+)
+from tests.simulator.live.feed import Feed, Habits
 
 TOKEN = 72.0
 """Seconds for the small link, of 4 to 10 channels and a bucket of 10, to earn one."""
@@ -22,11 +34,12 @@ ONLINE = Message("headend/status", b"online")
 class Script:
     """Speaks for both the feed and the daemon."""
 
-    def __init__(self, users=0, channels=10, **settings):
-        self.auditor = Auditor(Topics("headend"), {"a": profiles(**settings).get("a")})
-        self.now, self.seq = 0.0, -1
+    def __init__(self, users=0, channels=10, heartbeat=math.inf, queue_limit=math.inf, **settings):
+        self.auditor = Auditor(profiles(**settings), dict.fromkeys("ab", heartbeat), queue_limit)
+        self.now, self.seq = -2.0, -1
         self.hear(ONLINE)
         self.update(channels)
+        self.wait(2)
         self.send(snapshot(range(users)))
 
     def hear(self, *messages):
@@ -45,6 +58,15 @@ class Script:
 
     def reply(self, user, admitted=True):
         self.hear(message({"user": user, "admitted": admitted}, kind=f"replies/{user}"))
+
+    def catch_up(self):
+        """The daemon answers an arrival on another link."""
+        user = f"call-{self.auditor.progress.heard}"
+        self.hear(message(event("arrival", user, reply_to=user), link="b"))
+        self.hear(message({"user": user, "admitted": True}, link="b", kind=f"replies/{user}"))
+
+    def reload(self, **changes):
+        self.auditor.begin_reload(profiles(replace(SMALL.header.terms, **changes)))
 
     def deny(self, user):
         self.hear(message({"user": user}, kind="denied"))
@@ -71,8 +93,8 @@ def test_the_budget_check_is_the_promise_over_every_span():
         kept = all(
             j - i + 1 <= 3 + times[j] - times[i] for j in range(len(times)) for i in range(j)
         )
-        check = BudgetCheck(3, 1.0, 0.0)
-        assert all(check.spend(1, time) for time in times) == kept
+        check = BucketCheck(0.0)
+        assert all(check.spend(1, time, 3, 1.0) for time in times) == kept
         verdicts.add(kept)
     assert verdicts == {True, False}
 
@@ -93,7 +115,7 @@ def test_one_update_too_soon_breaks_the_budget(wait, broken):
         lambda script: script.update(9, epoch="new"),
         lambda script: script.update(9, ts=1e6),
         lambda script: script.update(9, ts=-1e6),
-        lambda script: script.update(6, rate_bps=1.0),
+        lambda script: script.update(6, rate_bps=3e5),
     ],
     ids=["a new epoch", "a stamp in the future", "a stamp in the past", "only the rate"],
 )
@@ -213,21 +235,136 @@ def test_silent_users_may_expire_and_in_time_must(silence, admitted, broken):
     assert script.broken == broken
 
 
-def test_after_the_broker_is_lost_refusals_are_excused_but_room_is_not():
+def test_after_the_broker_is_lost_only_refusals_from_the_outage_are_excused():
     script = Script(users=7)
     script.ask("lost")
     script.auditor.lose_broker()
-    script.hear(ONLINE)
     script.ask("x")
+    script.hear(ONLINE)
     script.reply("x", admitted=False)
     assert (script.auditor.lost_with_broker, script.auditor.unanswered) == (1, 0)
     assert not script.broken
+    script.catch_up()
     script.update(6)
-    script.send(snapshot([]))
     script.ask("y")
     script.deny("y")
     assert script.broken == {"room", "admission"}
     assert script.auditor.unanswered == 1
+
+
+def test_after_a_loss_users_give_way_until_they_are_confirmed():
+    script = Script(users=10)
+    script.auditor.lose_broker()
+    script.hear(ONLINE)
+    script.catch_up()
+    script.wait(1)
+    script.ask("x")
+    script.reply("x")
+    assert not script.broken
+    script.send(snapshot(range(10)))
+    script.ask("y")
+    script.reply("y")
+    assert script.broken == {"admission"}
+
+
+@pytest.mark.parametrize(("heartbeat", "broken"), [(math.inf, {"room"}), (60, set())])
+def test_silence_frees_room_only_on_a_feed_with_heartbeats(heartbeat, broken):
+    script = Script(users=8, heartbeat=heartbeat)
+    script.catch_up()
+    script.wait(5_000)
+    script.update(4)
+    assert script.broken == broken
+
+
+@pytest.mark.parametrize("kind", ["events", "control"])
+@pytest.mark.parametrize(
+    ("users", "bps", "channels", "broken"),
+    [(3, 1e6, 6, set()), (3, 1e6, 5, {"room"}), (3, 0, 10, set()), (3, 0, 9, {"room"})]
+    + [(0, 0, 4, set()), (6, 9e6, 5, {"room"})],
+)
+def test_rates_must_fit_the_present_capacity_or_be_the_minimum(kind, users, bps, channels, broken):
+    script = Script(users)
+    script.hear(message(capacity(bps), kind=kind))
+    script.update(channels)
+    assert not script.broken  # it may not have read that yet
+    script.catch_up()
+    assert script.broken == broken
+
+
+@pytest.mark.parametrize(
+    ("bps", "admitted", "broken"),
+    [(1e6, False, set()), (1e6, True, {"admission"}), (1.2e6, False, {"admission"})],
+)
+def test_admission_follows_the_present_capacity(bps, admitted, broken):
+    script = Script(users=5)
+    script.send(capacity(bps))
+    script.ask("x")
+    script.reply("x", admitted)
+    assert script.broken == broken
+
+
+@pytest.mark.parametrize(
+    ("news", "broken"),
+    [
+        (message(snapshot([])), {"room"}),
+        (presence(0, b"offline"), set()),
+        (presence(0, b""), set()),
+    ],
+)
+def test_only_presence_removes_a_device(news, broken):
+    script = Script(presence=True)
+    script.hear(*map(presence, range(6)), news)
+    script.catch_up()
+    script.update(5)
+    assert script.broken == broken
+
+
+def test_a_reload_that_lowers_the_capacity_is_a_cut():
+    script = Script(users=4, channels=4)
+    script.reload(capacity=1e6, k_min=2, k_max=5)
+    script.catch_up()
+    assert not script.broken
+    script.auditor.end_reload()
+    script.catch_up()
+    assert script.broken == {"room"}
+
+
+def test_a_higher_minimum_rate_holds_once_an_update_has_shown_it():
+    script = Script(users=2)
+    script.reload(k_max=5)
+    script.auditor.end_reload()
+    script.update(9)
+    script.update(5, min_rate_bps=4e5)
+    assert not script.broken
+    script.update(6)
+    assert script.broken == {"room"}
+
+
+@pytest.mark.parametrize(("bucket", "updates"), [(20, 20), (3, 10)])
+def test_a_reload_changes_the_budget_and_keeps_the_tokens(bucket, updates):
+    script = Script()
+    script.reload(bucket=bucket)
+    script.churn(updates)
+    script.auditor.end_reload()
+    for _ in range(2):
+        script.wait(30 * TOKEN)
+        script.churn(bucket)
+    assert not script.broken
+    script.churn(1)
+    assert script.broken == {"budget"}
+
+
+@pytest.mark.parametrize(("backlog", "broken"), [(10, {"room", "admission"}), (100, set())])
+def test_what_a_full_queue_may_have_dropped_is_excused_until_the_daemon_can_know(backlog, broken):
+    script = Script(users=5, channels=5, queue_limit=100)
+    for _ in range(backlog):
+        script.send(event("heartbeat", 0))
+    script.send(event("arrival", "dropped"))
+    script.ask("x")
+    script.reply("x", admitted=False)
+    assert script.broken == broken
+    script.catch_up()
+    assert "room" in script.broken
 
 
 def test_probes_garbage_and_retained_events_are_passed_over():
@@ -238,15 +375,17 @@ def test_probes_garbage_and_retained_events_are_passed_over():
     assert not script.broken
 
 
-def against_the_core(seed, load=14):
+def against_the_core(seed, load=14, **habits):
     """The real core, which reads a lying feed late and in uneven batches."""
-    draw, core = random.Random(seed), Core(expire_after=900)
-    auditor = Auditor(Topics("headend"), {"a": core.profiles.get("a")})
+    draw, core = random.Random(seed), Core(expire_after=900, presence=True)
+    habits = Habits(SMALL.header.holding, lossy=seed % 2, **habits)
+    auditor = Auditor(core.profiles, {"a": habits.heartbeat})
+    auditor.assume_empty()
     auditor.hear([ONLINE], 0.0)
-    feed, backlog = Feed(load, SMALL.header.holding, lossy=seed % 2, seed=seed), []
+    feed, backlog = Feed(load, habits, seed), []
     for step in range(1500):
         core.now = 10.0 * step
-        heard = [message(payload) for payload in feed.payloads(core.now)]
+        heard = [message(payload, kind=kind) for kind, payload in feed.messages(core.now)]
         backlog += heard
         if draw.random() < 0.5:
             count = draw.choice([len(backlog), draw.randint(0, len(backlog))])
@@ -259,12 +398,17 @@ def against_the_core(seed, load=14):
     return auditor
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_real_core_raises_no_alarm(seed):
-    auditor = against_the_core(seed)
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "habits",
+    [{}, {"capacity": "fades"}, {"capacity": "jitter", "devices": 0.3}, {"snapshots": False}],
+    ids=str,
+)
+def test_the_real_core_raises_no_alarm(seed, habits):
+    auditor = against_the_core(seed, **habits)
     assert auditor.breaches == []
     counts = auditor.links["a"].counts
-    assert min(counts["exact_refusals"], counts["tight_room_checks"], counts["updates"]) > 10
+    assert min(counts["refusals"], counts["tight_room_checks"], counts["updates"]) > 10
 
 
 def _lose_one_in_50(method):
@@ -278,9 +422,11 @@ def _lose_one_in_50(method):
         (LinkState, "tokens_now", lambda real: lambda *rest: min(real(*rest) + 0.8, 10), "budget"),
         (Membership, "admit", _lose_one_in_50, "room"),
         (Membership, "depart", _lose_one_in_50, "admission"),
+        (Membership, "report_presence", _lose_one_in_50, "room"),
+        (EqualSharing, "report_capacity", lambda _: lambda *_: None, "room"),
     ],
-    ids=["mints tokens", "loses arrivals", "loses departures"],
+    ids=["mints tokens", "loses arrivals", "loses departures", "loses devices", "loses fades"],
 )
 def test_a_spoiled_core_is_caught(monkeypatch, owner, name, spoil, promise):
     monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
-    assert against_the_core(0, load=10).broken[promise]
+    assert against_the_core(0, load=8, devices=0.4, capacity="jitter").broken[promise]

@@ -1,9 +1,22 @@
+import pytest
+
 from tests.simulator.live.chaos import FAULTS, Chaos
 
 
-def test_no_promise_breaks_under_one_fault_of_each_kind(tmp_path):
-    chaos = Chaos(tmp_path, nodes=8, sectors=12, seed=1).run(events=5_000, faults=5)
+def check(chaos):
     assert chaos.auditor.breaches == []
     assert chaos.auditor.unanswered == 0
-    assert set(chaos.faults) == set(FAULTS)
     assert min(map(chaos.total, ("updates", "tight_room_checks", "refusals"))) > 0
+    assert bool(chaos.overflows) == chaos.stock
+
+
+def test_no_promise_breaks_under_the_commonest_faults(tmp_path):
+    check(Chaos(tmp_path, each=2, seed=1, stock=True).run(events=5_000, faults=5))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stock", [True, False], ids=["default limits", "long queue"])
+def test_no_promise_breaks_under_a_fault_of_each_kind(tmp_path, stock):
+    chaos = Chaos(tmp_path, each=4, seed=2, stock=stock).run(events=20_000, faults=len(FAULTS))
+    check(chaos)
+    assert set(chaos.faults) == set(FAULTS)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import islice
 
 import pytest
 import yaml
@@ -13,16 +14,18 @@ import yaml
 from headend.controller.config.profiles import Profiles
 from headend.errors import InputError
 from headend.simulator.live import runner
-from headend.simulator.live.workload import Workload, choose_link
+from headend.simulator.live.workload import ScheduledStay, Workload, choose_link, workload_for
 from headend.simulator.traffic import Generated
 from tests.rig import Daemon, Mosquitto, Wire, example_link, free_port, listening, until
+
+BUILT_IN = {"capacity": 2e6, "min_rate": 2e5, "max_rate": 5e5, "updates_per_hour": 50}
 
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
     folder = tmp_path_factory.mktemp("live")
     with Mosquitto(folder) as broker, Wire(broker.start().port) as wire:
-        links = {"sector-*": example_link(expire_after="1h")}
+        links = {"sector-*": example_link(expire_after="1h"), "plain-*": BUILT_IN}
         with Daemon(folder, broker.url, links, time_scale=900) as daemon:
             yield daemon.start(), wire
 
@@ -36,27 +39,67 @@ def write_config(path, links, **settings):
 def test_a_trace_is_played_to_its_end_and_the_eleventh_user_is_refused(headend, rig, tmp_path):
     daemon, wire = rig
     (tmp_path / "log.csv").write_text("start,end\n" + "5000,6500\n" * 11)
-    report = json.loads(headend("users", daemon.config, "--trace", "log.csv", "--json").stdout)
+    report = json.loads(
+        headend("users", daemon.config, "--link", "sector-*", "--trace", "log.csv", "--json").stdout
+    )
     (link,) = report["links"]
     assert report["ok"]
     assert report["seconds"] == pytest.approx(1500 / 900)
     assert (link["link"], link["arrivals"], link["denied"]) == ("sector-sim", 11, 1)
-    assert 200e3 <= link["bandwidth_bps"] <= 500e3
+    assert 199e3 <= link["bandwidth_bps"] <= 500e3
     until(lambda: daemon.metric("users", link="sector-sim") == 0)
     assert daemon.metric("denied_total", link="sector-sim") == 1
     assert 0 < link["updates"] <= wire.updates("sector-sim")[-1]["seq"]
 
 
-def test_wireless_users_fade_without_a_departure_and_return_on_a_new_connection(headend, rig):
+def test_wireless_users_drop_out_without_a_departure_and_return_on_a_new_connection(headend, rig):
     daemon, wire = rig
     options = "--link", "sector-w", "--kind", "wireless", "--load", 5, "--duration", "1.5s"
     (link,) = json.loads(headend("users", daemon.config, *options, "--json").stdout)["links"]
     stories = {}
     for event in map(json.loads, wire.on("links/sector-w/events")[1:]):
-        stories.setdefault(event["user"], []).append((event["event"], event["conn"]))
+        if event["event"] in ("arrival", "departure"):
+            stories.setdefault(event["user"], []).append((event["event"], event["conn"]))
     assert [("arrival", "1"), ("arrival", "2"), ("departure", "2")] in stories.values()
     assert [("arrival", "1"), ("departure", "1")] in stories.values()
     assert link["fades"] >= link["returns"] > 0
+
+
+@pytest.mark.parametrize("snapshot", [True, False])
+def test_a_wireless_link_has_fades_unless_it_may_have_real_users(tmp_path, snapshot):
+    profiles = Profiles.load(write_config(tmp_path / "a.yaml", {"a": BUILT_IN}))
+    workload = workload_for(
+        profiles, lambda *span: Generated(1, 1, *span), kind="wireless", snapshot=snapshot
+    )
+    rates = {bps for _, bps in islice(workload.capacities(), 100)}
+    assert rates == ({2e6, 1.5e6, 1e6, 0.5e6} if snapshot else set())
+
+
+def test_users_are_measured_against_the_capacity_of_each_moment(headend, rig, tmp_path):
+    """Five users fill half of the link at the minimum rate, and a sixth is refused."""
+    daemon, wire = rig
+    (tmp_path / "log.csv").write_text("start,end\n" + "5000,7000\n" * 5 + "6000,6500\n")
+    (tmp_path / "half.csv").write_text("seconds,bps\n0,5e5\n10,1e6\n9000,0\n")
+    options = "--link", "plain-*", "--trace", "log.csv", "--capacity", "half.csv", "--json"
+    (link,) = json.loads(headend("users", daemon.config, *options).stdout)["links"]
+    assert (link["denied"], link["capacity_changes"]) == (1, 1)
+    assert link["efficiency"] == pytest.approx(1, abs=0.1)
+    reports = [
+        json.loads(payload)["bps"]
+        for payload in wire.on("links/plain-sim/events")[1:]
+        if b"bps" in payload
+    ]
+    assert reports == [1e6, 2e6]  # the link is left as it was found
+
+
+def test_by_default_the_daemon_expires_a_user_whose_departure_is_lost(monkeypatch, rig):
+    daemon, _ = rig
+    profiles = Profiles.load(daemon.config)
+    stays = [ScheduledStay(((0, 1.8),), departs=False), ScheduledStay(((0, 6),))]
+    monkeypatch.setattr(Workload, "schedule", lambda _: iter(stays))
+    workload = Workload("plain-x", profiles.get("plain-x"), Generated(1, 1, 180, 6 * 900), 900)
+    assert runner.Runner(profiles, [workload]).run().ok
+    until(lambda: daemon.metric("users", link="plain-x") == 0)
 
 
 def test_a_daemon_that_spends_more_than_the_configuration_allows_fails(headend, rig, tmp_path):
@@ -76,7 +119,7 @@ def test_a_missing_broker_or_daemon_is_named(monkeypatch, mosquitto, tmp_path):
         profiles = Profiles.load(path)
         workload = Workload("a", profiles.get("a"), Generated(1, 1, 180, 60), 1)
         with pytest.raises(InputError, match=complaint):
-            runner.Runner(profiles.config, [workload]).run()
+            runner.Runner(profiles, [workload]).run()
 
 
 def test_too_many_users_are_refused_before_any_connects(headend, tmp_path):

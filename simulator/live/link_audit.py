@@ -1,0 +1,239 @@
+"""Judges the three promises on one link."""
+
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from msgspec import Struct
+
+from headend.controller.core.inputs import (
+    Arrival,
+    CapacityReport,
+    Departure,
+    Event,
+    Heartbeat,
+    Presence,
+    Snapshot,
+)
+from headend.controller.core.outputs import Update
+from headend.controller.core.profile import Profile
+from headend.simulator.live.budget import BudgetCheck
+from headend.simulator.live.membership import PROMPT, ObservedMembership
+from headend.simulator.live.progress import GRACE, DaemonProgress, Moment
+from headend.simulator.live.terms import ROUNDING, PossibleTerms
+from headend.units import format_rate
+
+Promise = Literal["budget", "room", "admission"]
+PROMISES: tuple[Promise, ...] = ("budget", "room", "admission")
+
+MAX_BREACHES = 10
+_PENDING_SECONDS = 6 * GRACE
+
+
+class Breach(Struct):
+    promise: Promise
+    link: str
+    detail: str
+
+
+class PendingArrival(Struct, gc=False):
+    """An arrival that may yet be answered, merged with any repeats that share its answer."""
+
+    arrival: Arrival
+    position: int
+    moment: Moment
+    delivered: bool
+    lapsed: int
+    must_refuse: bool
+    may_refuse: bool
+
+
+class LinkAudit:
+    def __init__(
+        self, name: str, profile: Profile, heartbeat: float, progress: DaemonProgress
+    ) -> None:
+        self.name, self._progress = name, progress
+        self.terms = PossibleTerms(profile, progress)
+        self.membership = ObservedMembership(profile, heartbeat, progress)
+        self.update: Update | None = None
+        self.broken: Counter[Promise] = Counter()
+        self.breaches: list[Breach] = []
+        """The first few."""
+        self.counts: Counter[str] = Counter()
+        self.longest_shortfall = 0.0
+        """The longest time for which the link was overbooked, outages included."""
+        self.awaited: set[tuple[str, str | None]] = set()
+        self._budget, self._retained = BudgetCheck(*self.terms.budget), False
+        self._pending: OrderedDict[tuple[str, str | None], PendingArrival] = OrderedDict()
+        # The daemon is somewhere between the last message that it answered and the last that we
+        # heard. This monotonic queue has the fewest users since then at its front. Each count
+        # comes with the position at which it stopped being the latest.
+        self._minima: deque[tuple[int, int]] = deque()
+        self._offset = self._checked = 0
+        self._short_since: Moment | None = None
+        self._alarmed_at = 0.0
+
+    def advance(self) -> None:
+        with self._revising_users():
+            self.membership.advance()
+        oldest = self._progress.moment.online_seconds - _PENDING_SECONDS
+        while self._pending and next(iter(self._pending.values())).moment.online_seconds < oldest:
+            self._pending.popitem(last=False)
+
+    def reconfigure(self) -> None:
+        """Call this when `terms` has begun or ended a reload."""
+        self._budget.allow(*self.terms.budget)
+        self._minima.clear()
+        self._minima.append((self._progress.heard + 1, -self._offset))
+        self.membership.configure(self.terms.loaded)
+        for pending in self._pending.values():
+            if pending.position > self._progress.read:  # it may meet the new terms
+                pending.may_refuse, pending.must_refuse = True, False
+
+    def lose_broker(self) -> None:
+        self.membership.note_loss()
+        self.terms.lose_broker()
+        self.awaited.clear()
+
+    def hear_events(self, events: Iterable[Event]) -> None:
+        """The events of one message."""
+        membership, count = self.membership, self.membership.fewest - self._offset
+        while self._minima and self._minima[-1][1] >= count:
+            self._minima.pop()
+        self._minima.append((self._progress.heard, count))
+        if not self._progress.delivered:
+            membership.note_loss()
+        for event in events:
+            self.counts["events"] += 1
+            if isinstance(event, Arrival):
+                self._hear_arrival(event)
+            elif isinstance(event, Departure):
+                membership.depart(event)
+            elif isinstance(event, Heartbeat):
+                membership.heartbeat(event)
+            elif isinstance(event, Snapshot):
+                membership.snapshot(event)
+            elif isinstance(event, Presence):
+                membership.presence(event.user, event.online)
+            elif isinstance(event, CapacityReport):
+                self.terms.hear_capacity(event.bps)
+
+    def hear_update(self, update: Update, retained: bool) -> None:
+        if last := self.update:
+            changes = int((update.channels, update.rate_bps) != (last.channels, last.rate_bps))
+            if update.epoch != last.epoch:
+                self._progress.disturbed_at = self._progress.moment.now
+            elif update.seq < last.seq and (retained or self._retained):
+                return  # a broker may send its retained value out of turn
+            else:
+                if update.seq < last.seq + changes:
+                    self._breach("budget", f"a change came as seq {update.seq}, after {last.seq}")
+                changes = max(changes, update.seq - last.seq)
+            self.counts["updates"] += changes
+            if changes and not self._budget.spend(changes, update.ts, self._progress.moment.now):
+                self._breach("budget", f"update {update.seq} came with the bucket empty")
+        self.update, self._retained, terms = update, retained, self.terms
+        if not min(terms.min_rates) / ROUNDING <= update.rate_bps <= terms.max_rate * ROUNDING:
+            self._breach("room", f"{format_rate(update.rate_bps)} is outside the link's range")
+        elif not retained:
+            terms.hear_update(update)
+            self._check_room()
+
+    def hear_answer(self, user: str, reply_to: str | None, admitted: bool) -> None:
+        """A reply, or with no `reply_to`, a denial."""
+        self.awaited.discard((user, reply_to))
+        if not (pending := self._pending.get((user, reply_to))):
+            return
+        progress = self._progress
+        progress.hear_answer(pending.position, pending.delivered)
+        with self._revising_users():
+            self.membership.apply_answer(pending.arrival, admitted)
+        if reply_to is None:
+            self.counts["refusals"] += 1
+            self.counts["exact_refusals"] += pending.must_refuse
+        if not admitted and not pending.may_refuse:
+            self._breach("admission", f"{user} was refused though the link was not full")
+        elif admitted and pending.must_refuse and pending.lapsed == self.membership.lapsed:
+            asked = pending.moment.now
+            if progress.disturbed_at < asked > progress.moment.now - PROMPT:
+                self._breach("admission", f"{user} was admitted though the link was full")
+        self._check_room()
+
+    def conclude_poll(self) -> None:
+        """An answer on another link may have shown that the daemon has read this one's events."""
+        if self._checked < self._progress.read:
+            self._check_room()
+        self._check_shortfall()
+
+    def _hear_arrival(self, event: Arrival) -> None:
+        membership, terms, progress = self.membership, self.terms, self._progress
+        reported = terms.reported()
+        full = membership.most(event.user) >= terms.fewest_fit(min(reported))
+        must_refuse = membership.fill(terms.most_fit(max(reported)), event.user)
+        may_refuse = full or not progress.delivered
+        membership.arrive(event, may_refuse=full)
+        for reply_to in {None, event.reply_to or None}:
+            if pending := self._pending.get((event.user, reply_to)):
+                pending.must_refuse &= must_refuse
+                pending.may_refuse |= may_refuse
+            else:
+                when = progress.heard, progress.moment, progress.delivered, membership.lapsed
+                self._pending[event.user, reply_to] = PendingArrival(
+                    event, *when, must_refuse, may_refuse
+                )
+        if event.reply_to and progress.delivered:
+            self.awaited.add((event.user, event.reply_to))
+
+    @contextmanager
+    def _revising_users(self) -> Iterator[None]:
+        """What changes in the block is taken to hold wherever the daemon is in its backlog."""
+        before = self.membership.fewest
+        yield
+        self._offset += self.membership.fewest - before
+
+    def _check_room(self) -> None:
+        progress, minima = self._progress, self._minima
+        self._checked = progress.read
+        while minima and minima[0][0] <= progress.read:
+            minima.popleft()
+        if progress.loss_unnoticed or not (update := self.update):
+            return
+        users, capacity = self.membership.fewest, self.terms.most_capacity()
+        users = min(users, minima[0][1] + self._offset) if minima else users
+        self.counts["room_checks"] += 1
+        if self._overbooked(users, capacity):
+            self._breach("room", f"seq {update.seq} left {self._describe(users, capacity)}")
+        else:
+            self.counts["tight_room_checks"] += self._overbooked(users + 1, capacity)
+
+    def _check_shortfall(self) -> None:
+        """Detects a daemon that has stopped publishing. One that only lags still answers."""
+        moment, users = self._progress.moment, self.membership.fewest
+        capacity = min(max(self.terms.reported()), self.terms.configured_capacity)
+        if since := self._short_since:
+            self.longest_shortfall = max(self.longest_shortfall, moment.now - since.now)
+        if not self._overbooked(users, capacity):
+            self._short_since = None
+        elif not since:
+            self._short_since = moment
+        else:
+            began = max(since.online_seconds, self._progress.answered_at, self._alarmed_at)
+            if moment.online_seconds - began > GRACE:
+                self._alarmed_at = moment.online_seconds
+                self._breach(
+                    "room", f"for {GRACE:g} s, there were {self._describe(users, capacity)}"
+                )
+
+    def _overbooked(self, users: int, capacity: float) -> bool:
+        rate = self.update.rate_bps / ROUNDING if self.update else 0.0
+        return users * rate > capacity and rate > max(self.terms.min_rates)
+
+    def _describe(self, users: int, capacity: float) -> str:
+        rate = self.update.rate_bps if self.update else 0.0
+        return f"{users} users at {format_rate(rate)} on {format_rate(capacity)}"
+
+    def _breach(self, promise: Promise, detail: str) -> None:
+        self.broken[promise] += 1
+        if len(self.breaches) < MAX_BREACHES:
+            self.breaches.append(Breach(promise, self.name, detail))

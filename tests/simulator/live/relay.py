@@ -1,0 +1,35 @@
+"""A TCP relay whose connections can be broken."""
+
+import asyncio
+from contextlib import suppress
+
+
+class Relay:
+    """Stands between the daemon and the broker, so that their connection can be broken."""
+
+    def __init__(self, port):
+        self._port, self._writers, self._deaf = port, set(), set()
+
+    async def serve(self, reader, writer):
+        with suppress(OSError, asyncio.CancelledError):
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+            self._writers |= {writer, far_writer}
+            await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))
+        writer.close()
+
+    def swallow(self, side):
+        """From now on, lose all that goes one way. `side` is 0 or 1."""
+        to_broker = {w for w in self._writers if w.get_extra_info("peername")[1] == self._port}
+        self._deaf = to_broker if side else self._writers - to_broker
+
+    def cut(self):
+        for writer in self._writers:
+            writer.transport.abort()
+
+    async def _pump(self, reader, writer):
+        with suppress(OSError):
+            while (data := await reader.read(1 << 16)) and not writer.is_closing():
+                if writer not in self._deaf:
+                    writer.write(data)
+        self._writers.discard(writer)
+        writer.close()
