@@ -15,7 +15,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=500_000)
     parser.add_argument("--faults", type=int, default=66)
-    parser.add_argument("--each", type=int, default=12, help="links of each kind")
+    parser.add_argument("--each", type=int, default=8, help="links of each kind")
     parser.add_argument("--stock", action="store_true", help="Mosquitto at its default limits")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a new folder, for the logs and the state")
@@ -41,6 +41,8 @@ def main():
         **{f"faults, {kind.replace('_', ' ')}": n for kind, n in sorted(chaos.faults.items())},
         "overflows of the broker's queue": overflows,
         "updates": chaos.total("updates"),
+        "retunes of users' own rates": chaos.total("retunes"),
+        "rates retained after all had left": len(chaos.leftover_rates),
         "checks of room": chaos.total("room_checks"),
         "  where one user more would fail": chaos.total("tight_room_checks"),
         "refusals": chaos.total("refusals"),
@@ -54,9 +56,10 @@ def main():
     }
     for name, figure in figures.items():
         print(f"{name:40}{figure:>12,}")
-    for breach in auditor.breaches:
-        print(f"{breach.link}: {breach.detail}")
-    sys.exit(bool(auditor.breaches or auditor.unanswered))
+    for link in auditor.links.values():
+        for breach in link.breaches[:3]:
+            print(f"{breach.link}: {breach.detail}")
+    sys.exit(bool(auditor.breaches or auditor.unanswered or chaos.leftover_rates))
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from headend.controller.core.inputs import CapacityReport, Snapshot
 from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import encode
 from headend.errors import InputError
-from headend.simulator.live.audit import Auditor
-from headend.simulator.live.link_audit import Breach, Promise
-from headend.simulator.live.progress import GRACE
+from headend.simulator.live.audit.auditor import Auditor
+from headend.simulator.live.audit.link import Breach, Promise
+from headend.simulator.live.audit.progress import GRACE
 from headend.simulator.live.user import UsageMeter, User
 from headend.simulator.live.workload import MAX_CONNECTIONS, ScheduledStay, Workload
 from headend.simulator.traffic import HOUR

@@ -12,7 +12,7 @@ from headend.controller.core.outputs import Update
 from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import Reply, encode, read
 from headend.policies.terms import Terms
-from headend.simulator.live.progress import GRACE
+from headend.simulator.live.audit.progress import GRACE
 from headend.simulator.live.workload import Workload
 
 

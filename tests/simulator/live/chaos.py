@@ -14,7 +14,7 @@ from headend.controller.config.profiles import Profiles
 from headend.controller.core.inputs import Arrival, Departure, Heartbeat
 from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import Message, encode
-from headend.simulator.live.audit import Auditor
+from headend.simulator.live.audit.auditor import Auditor
 from tests.rig import Daemon, Mosquitto, example_link, until
 from tests.simulator.live.links import SPEED, feeds, link_kinds
 from tests.simulator.live.relay import Relay
@@ -37,12 +37,8 @@ class Chaos:
         self.feeds = feeds(self.kinds, each, seed)
         self.faults, self.recoveries = Counter(), []
         self._played, self._burst, self._unheard = 0.0, 0, deque()
-        self._feeding, self._calling, self._broker_killed, self._reloading = (
-            True,
-            False,
-            False,
-            False,
-        )
+        self._feeding = True
+        self._calling = self._closing = self._broker_killed = self._reloading = False
 
     def total(self, name):
         return sum(self.auditor.links[link].counts[name] for link in self.feeds)
@@ -101,7 +97,16 @@ class Chaos:
         await self._heard(events)
         self._feeding = False
         await self._recovery()
+        self._closing = True
+        await self._until(lambda: not self._closing)
         await self._recovery()  # which answers behind all that came before
+        self.leftover_rates = await self._retained_rates()
+
+    async def _retained_rates(self):
+        async with mqtt.connect(Broker(port=self.broker.port)) as session:
+            for topic in self.topics.all_rates, "end":  # the second is answered after the messages
+                await session.subscribe(topic, qos=0)
+            return [message.topic for message in await session.receive(0) if message.retained]
 
     async def _heard(self, events):
         while (heard := self.total("events")) < events:
@@ -135,7 +140,9 @@ class Chaos:
                 async with mqtt.connect(Broker(port=self.broker.port)) as session:
                     # At QoS 0, the broker's limits on a queue don't apply to the auditor.
                     await session.subscribe(*self.auditor.filters, qos=0)
+                    self.relay.open.set()  # so that the daemon says nothing that we can't hear
                     await self._converse(session)
+            self.relay.open.clear()
             # The daemon may have got what never came back to us.
             self.auditor.hear(self._unheard, time.monotonic())
             self.auditor.lose_broker()
@@ -162,6 +169,10 @@ class Chaos:
                     unstated.remove(name)
                     messages.append(("events", encode(feed.restate())))
                 await self._publish(session, name, messages)
+            if self._closing:
+                for name, feed in self.feeds.items():
+                    await self._publish(session, name, feed.close())
+                self._closing = False
             if self._calling and self.progress.online and now > called + 5 * TICK:
                 called, user = now, f"call-{now}"
                 visit = [Arrival(user, reply_to=user), Departure(user)]

@@ -20,7 +20,7 @@ from headend.simulator.capacity import Fades
 from headend.simulator.traffic import Generated
 
 REPEATED, DROPPED, MALFORMED = 0.02, 0.01, 0.005
-RECONNECTING, LATE, ASKING = 0.05, 0.02, 0.8
+RECONNECTING, LATE, ASKING, CHANGING_CLASS = 0.05, 0.02, 0.8, 0.2
 GARBAGE = (
     *(b'{"event":"arrival"}', b'{"event":"arival","user":"x"}', b'{"user":"x"}', b"null", b"7"),
     *(b'{"event":"arrival","user":null}', b'{"event":"departure","user":["x"]}'),
@@ -43,6 +43,8 @@ class Habits:
     """The share of users who report themselves on presence topics."""
     capacity: str | None = None
     """How the capacity moves, if it does: `fades`, which may go to zero, or `jitter`."""
+    classes: tuple[str | None, ...] = (None,)
+    """Each arrival gives one of these, and a heartbeat now and then another."""
 
     @property
     def heartbeat(self):
@@ -59,6 +61,7 @@ class Feed:
         self.habits, self._random, self._full = habits, random.Random(seed), bps
         self._agenda, self._count, self._idle, self._bps = [], 0, [], bps
         self.present, self.devices, self.sent = {}, set(), Counter()
+        self._most_devices = 0
         self._plan(0.0, self._recount)
         self._plan_stay()
         if habits.capacity == "fades":
@@ -96,6 +99,11 @@ class Feed:
         """As each does when it reconnects to the broker."""
         return [self._alone(Presence(device, True)) for device in sorted(self.devices)]
 
+    def close(self):
+        """Say that everyone has gone, and every device that there ever was."""
+        devices = [self._alone(Presence(f"d{n}", False)) for n in range(self._most_devices)]
+        return [*devices, ("events", encode(Snapshot([])))]
+
     def restate(self):
         """All that it says again from time to time."""
         events = [CapacityReport(self._bps)] * bool(self.habits.capacity)
@@ -124,6 +132,7 @@ class Feed:
         if self._random.random() < self.habits.devices:
             device = next(name for n in count() if (name := f"d{n}") not in self.devices)
             self.devices.add(device)
+            self._most_devices = max(self._most_devices, len(self.devices))
             self._plan(end, self._switch_off, device)
             return [Presence(device, True)]
         returning = self._idle and self._random.random() < 0.1
@@ -138,7 +147,8 @@ class Feed:
     def _connect(self, user):
         self._count += 1
         conn = self.present[user] = str(self._count)
-        return Arrival(user, conn, f"r{conn}" if self._random.random() < ASKING else None)
+        reply_to = f"r{conn}" if self._random.random() < ASKING else None
+        return Arrival(user, conn, reply_to, user_class=self._random.choice(self.habits.classes))
 
     def _reconnect(self, _, user):
         """The end of the old connection is noticed only after the new one is made."""
@@ -156,7 +166,9 @@ class Feed:
         return [Presence(device, False)]
 
     def _heartbeat(self, _, user):
-        return [Heartbeat(user, self.present.get(user))]
+        changes = self._random.random() < CHANGING_CLASS
+        user_class = self._random.choice(self.habits.classes) if changes else None
+        return [Heartbeat(user, self.present.get(user), user_class=user_class)]
 
     def _repeat(self, _, event):
         stale = isinstance(event, Arrival) and self.present.get(event.user) != event.conn

@@ -1,5 +1,6 @@
 """The chaos run's kinds of link: the entries that reloads move each among, and its feeds."""
 
+import dataclasses
 from itertools import cycle
 from typing import NamedTuple
 
@@ -44,7 +45,33 @@ def link_kinds(folder):
     beating = [Habits(HOLDING, snapshots=False, lossy=each) for each in (False, True)]
     # Short stays, so that a warm-up with no evidence can end between two faults.
     silent = Habits(HOLDING / 8, snapshots=False, heartbeats=False)
+    own = cell | {"sharing": "per-user"}
+    classes = {"gold": {"weight": 5}, "basic": {"max_rate": "150 kbps"}}
+    plans = [
+        own | {"classes": classes},
+        own | {"classes": {"gold": {"max_rate": "200 kbps"}, "basic": {"weight": 2}}},
+        own | {"classes": classes, "capacity": "1.3 Mbps"},
+        own | {"classes": classes, "min_rate": "130 kbps"},
+        own | {"min_rate": "70 kbps", "capacity": "3 Mbps"},
+        own | {"updates_per_hour": 40, "bucket": 3},
+    ]
+    stepped = [
+        own | {"min_rate": None, "max_rate": None, "classes": classes, "steps": steps}
+        for steps in ([1e5, 1.5e5, 2.5e5, 5e5], [1e5, 2e5, 4e5], [7e4, 1.4e5, 2.8e5])
+    ]
+    tight = own | {"updates_per_hour": 10, "bucket": 2}
+    classed = [
+        dataclasses.replace(habits, classes=("gold", "basic", "unknown", None))
+        for habits in (fading, plain, jittering, lossy, beating[1])
+    ]
     return {
+        "plans": LinkKind(plans, (14, 24, 7), classed),
+        "stepped": LinkKind(stepped, (12, 22), classed[1:] + classed[:1]),
+        "tight": LinkKind([tight], (12, 18), [Habits(4 * HOLDING, capacity="jitter"), fading]),
+        "switching": LinkKind([own, cell, stepped[0], small], (12, 20, 6), classed),
+        "lobby": LinkKind(
+            [own | {"presence": True}, own, hall], (9, 20), [Habits(HOLDING, devices=0.6)]
+        ),
         "node": LinkKind(
             [large | timers, large, large | {"policy": None}], (84, 125), [plain, fading, lossy]
         ),

@@ -9,9 +9,12 @@ class Relay:
 
     def __init__(self, port):
         self._port, self._writers, self._deaf = port, set(), set()
+        self.open = asyncio.Event()
+        """New connections wait for this."""
 
     async def serve(self, reader, writer):
         with suppress(OSError, asyncio.CancelledError):
+            await self.open.wait()
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
             self._writers |= {writer, far_writer}
             await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))

@@ -11,9 +11,9 @@ from headend.controller.core.equal import EqualSharing
 from headend.controller.core.membership import Membership
 from headend.controller.core.records import LinkState
 from headend.controller.mqtt.payloads import Message, encode
-from headend.simulator.live.audit import Auditor
-from headend.simulator.live.budget import BucketCheck
-from headend.simulator.live.progress import GRACE
+from headend.simulator.live.audit.auditor import Auditor
+from headend.simulator.live.audit.budget import BucketCheck
+from headend.simulator.live.audit.progress import GRACE
 from tests.controller.harness import (
     SMALL,
     Core,
@@ -279,8 +279,10 @@ def test_silence_frees_room_only_on_a_feed_with_heartbeats(heartbeat, broken):
 @pytest.mark.parametrize("kind", ["events", "control"])
 @pytest.mark.parametrize(
     ("users", "bps", "channels", "broken"),
-    [(3, 1e6, 6, set()), (3, 1e6, 5, {"room"}), (3, 0, 10, set()), (3, 0, 9, {"room"})]
-    + [(0, 0, 4, set()), (6, 9e6, 5, {"room"})],
+    [
+        *((3, 1e6, 6, set()), (3, 1e6, 5, {"room"}), (3, 0, 10, set()), (3, 0, 9, {"room"})),
+        *((0, 0, 4, set()), (6, 9e6, 5, {"room"})),
+    ],
 )
 def test_rates_must_fit_the_present_capacity_or_be_the_minimum(kind, users, bps, channels, broken):
     script = Script(users)

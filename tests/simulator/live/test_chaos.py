@@ -6,7 +6,8 @@ from tests.simulator.live.chaos import FAULTS, Chaos
 def check(chaos):
     assert chaos.auditor.breaches == []
     assert chaos.auditor.unanswered == 0
-    assert min(map(chaos.total, ("updates", "tight_room_checks", "refusals"))) > 0
+    assert chaos.leftover_rates == []
+    assert min(map(chaos.total, ("updates", "retunes", "tight_room_checks", "refusals"))) > 0
     assert bool(chaos.overflows) == chaos.stock
 
 

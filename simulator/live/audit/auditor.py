@@ -5,16 +5,17 @@ It judges by the order of messages, which a slow machine doesn't disturb.
 
 import math
 from collections.abc import Iterable, Mapping
+from urllib.parse import unquote
 
 from headend.controller import limits
 from headend.controller.config.profiles import Profiles
 from headend.controller.core.inputs import CapacityReport, Presence
-from headend.controller.core.outputs import Update
-from headend.controller.core.profile import Profile
+from headend.controller.core.outputs import RateUpdate, Update
 from headend.controller.mqtt.payloads import Denial, Message, Reply, read, read_events
 from headend.controller.mqtt.topics import PresenceTopic
-from headend.simulator.live.link_audit import MAX_BREACHES, PROMISES, Breach, LinkAudit, Promise
-from headend.simulator.live.progress import DaemonProgress
+from headend.simulator.live.audit.link import MAX_BREACHES, PROMISES, Breach, LinkAudit, Promise
+from headend.simulator.live.audit.progress import DaemonProgress
+from headend.simulator.live.audit.terms import Configuration
 
 _PRESENCE = {b"online": True, b"offline": False, b"": False}
 
@@ -31,7 +32,7 @@ class Auditor:
         """
         self.progress, self._topics = DaemonProgress(queue_limit), profiles.config.topics
         self.links = {
-            name: LinkAudit(name, _profile(profiles, name), seconds, self.progress)
+            name: LinkAudit(name, _configuration(profiles, name), seconds, self.progress)
             for name, seconds in heartbeats.items()
         }
         self.lost_with_broker = 0
@@ -44,7 +45,7 @@ class Auditor:
         topics, link = self._topics, next(iter(self.links)) if len(self.links) == 1 else "+"
         inputs = topics.events(link), topics.control(link), *(t.filter for t in self._presence)
         outputs = topics.channels(link), topics.denied(link), topics.replies(link, "#")
-        return [topics.status, *inputs, *outputs]
+        return [topics.status, *inputs, *outputs, f"{topics.out}/links/{link}/rates/+"]
 
     def hear(self, messages: Iterable[Message], now: float) -> None:
         """Call this several times a second, with all that has come, if anything."""
@@ -71,7 +72,7 @@ class Auditor:
     def begin_reload(self, profiles: Profiles) -> None:
         """From now on, the daemon may run by either configuration."""
         for name, link in self.links.items():
-            link.terms.begin_reload(_profile(profiles, name))
+            link.terms.begin_reload(_configuration(profiles, name))
             link.reconfigure()
 
     def end_reload(self) -> None:
@@ -98,22 +99,27 @@ class Auditor:
 
     def _hear(self, message: Message) -> None:
         topics, topic, payload = self._topics, message.topic, message.payload
-        if topic == topics.status:
-            return self.progress.hear_status(payload == b"online")
         name, kind = topics.split(topic.replace(topics.out, topics.prefix, 1))
         link = self.links.get(name)
-        if kind in ("events", "control"):
+        if topic == topics.status:
+            self.progress.hear_status(payload == b"online")
+        elif kind in ("events", "control"):
             if not message.retained:
                 self._hear_events(link, kind, payload)
         elif kind == "channels":
             if link and (update := read(payload, Update)):
                 link.hear_update(update, message.retained)
+        elif kind.startswith("rates/"):
+            if link and not payload:
+                link.rates.clear(unquote(kind.removeprefix("rates/")))
+            elif link and (rate := read(payload, RateUpdate)):
+                link.hear_rate(rate, message.retained)
         elif kind == "denied":
             if link and not message.retained and (denial := read(payload, Denial)):
-                link.hear_answer(denial.user, None, admitted=False)
+                link.hear_answer(Reply(denial.user, admitted=False), None)
         elif kind.startswith("replies/"):
             if link and not message.retained and (reply := read(payload, Reply)):
-                link.hear_answer(reply.user, kind.removeprefix("replies/"), reply.admitted)
+                link.hear_answer(reply, kind.removeprefix("replies/"))
         else:
             self._hear_presence(message)
 
@@ -135,7 +141,7 @@ class Auditor:
                     self.links[name].hear_events([Presence(found[1], online)])
 
 
-def _profile(profiles: Profiles, link: str) -> Profile:
-    if profile := profiles.get(link):
-        return profile
+def _configuration(profiles: Profiles, link: str) -> Configuration:
+    if entry := profiles.config.entry_for(link):
+        return Configuration(profiles.by_entry[entry.name], entry.rates if entry.per_user else None)
     raise ValueError(f"no entry of the configuration matches {link!r}")

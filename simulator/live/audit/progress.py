@@ -39,12 +39,18 @@ class DaemonProgress:
         """In online seconds."""
         self.disturbed_at = -math.inf
         """Until then, the daemon may have had cause to doubt its users."""
-        self._queue_limit, self._answered, self._lost = queue_limit, 0, -1
+        self.lost = -1
+        """The position of the last message that the daemon may have missed."""
+        self._queue_limit, self._answered = queue_limit, 0
 
     @property
     def loss_unnoticed(self) -> bool:
         """The daemon may have missed messages, and may not yet have had the chance to find out."""
-        return self.read <= self._lost
+        return self.read <= self.lost
+
+    def has_applied(self, position: int) -> bool:
+        """Whether the daemon has surely applied that message, and missed none since."""
+        return self.lost < position <= self.read
 
     def advance(self, now: float) -> None:
         last = self.moment
@@ -65,7 +71,7 @@ class DaemonProgress:
         overflowing = self.heard - self._answered > self._queue_limit / 2
         self.delivered = self.subscribed and not (overflowing or self.state_at_risk)
         if not self.delivered:
-            self._lost = self.heard
+            self.lost = self.heard
 
     def hear_answer(self, position: int, delivered: bool) -> None:
         self._answered, self.answered_at = max(self._answered, position), self.moment.online_seconds
@@ -74,4 +80,4 @@ class DaemonProgress:
 
     def lose_broker(self) -> None:
         self.online = self.subscribed = False
-        self._lost = self._answered = self.heard
+        self.lost = self._answered = self.heard

@@ -13,12 +13,13 @@ from msgspec import Struct
 
 from headend.controller.core.inputs import Arrival, Departure, Heartbeat, Snapshot
 from headend.controller.core.profile import Profile
-from headend.controller.core.roster import LATE
-from headend.simulator.live.progress import GRACE, DaemonProgress, Moment
+from headend.simulator.live.audit.progress import GRACE, DaemonProgress, Moment
 
 PROMPT = 0.5
 """An answer within this many seconds shows that the daemon was keeping up."""
 
+_LATE = 300.0
+"""For this many seconds after a departure, the protocol takes a heartbeat for a late one."""
 _UNKNOWN_CONN = "\0"
 _OVERDUE = 1.2
 """In heartbeat intervals. After a loss, the daemon need wait no longer for unknown users."""
@@ -33,6 +34,10 @@ class ObservedMember(Struct, gc=False):
     arrival: Arrival | None = None
     arrived: int = -1
     """The position of its last arrival, if that was delivered."""
+    since: int = 0
+    """The position from which it has been certain."""
+    user_class: tuple[str, int] | None = None
+    """With the position from which it has had that class."""
 
 
 class ObservedDeparture(Struct, gc=False):
@@ -41,6 +46,8 @@ class ObservedDeparture(Struct, gc=False):
     conn: str | None
     known: bool
     """The daemon takes a heartbeat that follows it for a late one, unless it lost messages."""
+    final: bool
+    """It ends the stay, whichever connections the daemon knew of."""
 
 
 class ObservedMembership:
@@ -56,7 +63,9 @@ class ObservedMembership:
         self.incomplete = True
         """There may be users whom we never heard of. A snapshot ends that."""
         self._left: OrderedDict[str, ObservedDeparture] = OrderedDict()
-        self._complete_since, self._lost = -math.inf, 0
+        self._offline: dict[str, int] = {}
+        """Where each device went offline, or -1 if its topic may not have been read."""
+        self._complete_since, self._lost, self._snapshot_at = -math.inf, 0, -1
         self._presence = {profile.presence}
         self.configure([profile])
 
@@ -91,6 +100,30 @@ class ObservedMembership:
             return False
         return sum(not self._in_doubt(member) for member in self.certain.values()) >= places
 
+    def has_stayed(self, user: str) -> bool:
+        """Whether the user has been there throughout, wherever the daemon is in its backlog."""
+        return user in self.certain and self.certain[user].since <= self._progress.read
+
+    def is_counted(self, user: str) -> bool:
+        """Whether the daemon, too, must know that the user has."""
+        return user in self.certain and self._progress.has_applied(self.certain[user].since)
+
+    def class_of(self, user: str) -> str | None:
+        """None unless the daemon must know it."""
+        given = self.certain[user].user_class if user in self.certain else None
+        return given[0] if given and self._progress.has_applied(given[1]) else None
+
+    def is_gone(self, user: str) -> bool:
+        """Whether the daemon must know that the user is not there."""
+        applied, left = self._progress.has_applied, self._left.get(user)
+        if self.incomplete or user in self.possible or user in self.devices:
+            return False
+        if user in self._offline:
+            return applied(self._offline[user])
+        if left and left.position > self._snapshot_at:
+            return left.final and applied(left.position)
+        return applied(self._snapshot_at)
+
     def advance(self) -> None:
         moment = self._progress.moment
         since = moment.now - self._certain_for
@@ -100,7 +133,7 @@ class ObservedMembership:
         since = moment.online_seconds - self._possible_for
         while self.possible and next(iter(self.possible.values())).heard.online_seconds < since:
             self._remove(next(iter(self.possible)), known=False)
-        since = moment.online_seconds - 2 * LATE
+        since = moment.online_seconds - 2 * _LATE
         while self._left and next(iter(self._left.values())).moment.online_seconds < since:
             self._left.popitem(last=False)
 
@@ -111,6 +144,7 @@ class ObservedMembership:
     def arrive(self, event: Arrival, may_refuse: bool) -> None:
         member = self._hear(event.user, event.conn, unconfirmed=may_refuse)
         member.arrival = event
+        self._note_class(event)
         member.arrived = self._progress.heard if self._progress.delivered else -1
         if event.conn and len(member.conns - {event.conn, None}) <= 1:
             member.conns = {event.conn}  # it supersedes the last
@@ -123,14 +157,15 @@ class ObservedMembership:
             if not admitted:
                 self._unconfirm(event.user)
         elif not admitted:
-            self._remove(event.user, known=member.arrived > self._lost)
+            self._remove(event.user, known=member.arrived > self._lost, final=True)
         elif member.unconfirmed and self._progress.moment.now - member.heard.now < PROMPT:
             self._hear(event.user, event.conn, unconfirmed=False)
 
     def depart(self, event: Departure) -> None:
         member = self.possible.get(event.user)
         if not (member and event.conn and member.conns - {event.conn, None}):
-            self._remove(event.user, known=True, conn=event.conn)
+            final = not event.conn or bool(member and member.arrived > self._progress.lost)
+            self._remove(event.user, known=True, conn=event.conn, final=final)
             return
         if member.conns & {event.conn, None} or member.arrived <= self._lost:
             self._unconfirm(event.user)
@@ -140,8 +175,9 @@ class ObservedMembership:
         now = self._progress.moment.now
         if member := self.possible.get(event.user):
             self._hear(event.user, event.conn, member.unconfirmed)
+            self._note_class(event)
         elif left := self._left.get(event.user):
-            trails = left.known and left.position > self._lost and now - left.moment.now < LATE / 2
+            trails = left.known and left.position > self._lost and now - left.moment.now < _LATE / 2
             another = event.conn and left.conn and event.conn != left.conn
             if self.incomplete or another or not trails:
                 self._hear(event.user, event.conn, unconfirmed=True)
@@ -151,6 +187,7 @@ class ObservedMembership:
             )
 
     def snapshot(self, event: Snapshot) -> None:
+        self._snapshot_at = self._progress.heard
         for user in self.possible.keys() - event.users:
             self._remove(user, known=False)
         for user in event.users:
@@ -163,6 +200,13 @@ class ObservedMembership:
 
     def presence(self, user: str, online: bool) -> None:
         (self.devices.add if online else self.devices.discard)(user)
+        self._offline[user] = -1 if None in self._presence else self._progress.heard
+
+    def _note_class(self, event: Arrival | Heartbeat) -> None:
+        if event.user_class and (member := self.certain.get(event.user)):
+            name, since = member.user_class or (None, 0)
+            if name != event.user_class or since <= self._progress.lost:
+                member.user_class = event.user_class, self._progress.heard
 
     def _in_doubt(self, member: ObservedMember) -> bool:
         return member.heard.now <= self._progress.disturbed_at
@@ -170,7 +214,10 @@ class ObservedMembership:
     def _hear(self, user: str, conn: str | None, unconfirmed: bool) -> ObservedMember:
         moment = self._progress.moment
         member = self.possible.pop(user, None) or ObservedMember(moment, set(), unconfirmed)
-        if not self.certain.pop(user, None) or conn:
+        was_certain = self.certain.pop(user, None)
+        if not was_certain:
+            member.since, member.user_class = self._progress.heard, None
+        if conn or not was_certain:
             member.conns.add(conn)
         member.heard, member.unconfirmed, self.possible[user] = moment, unconfirmed, member
         if not unconfirmed:
@@ -183,8 +230,8 @@ class ObservedMembership:
         member.unconfirmed, member.arrival = True, None
         self.certain.pop(user, None)
 
-    def _remove(self, user: str, known: bool, conn: str | None = None) -> None:
+    def _remove(self, user: str, known: bool, conn: str | None = None, final: bool = False) -> None:
         for users in self.possible, self.certain, self._left:
             users.pop(user, None)
         progress = self._progress
-        self._left[user] = ObservedDeparture(progress.moment, progress.heard, conn, known)
+        self._left[user] = ObservedDeparture(progress.moment, progress.heard, conn, known, final)

@@ -2,7 +2,7 @@
 
 import math
 
-from headend.simulator.live.progress import GRACE
+from headend.simulator.live.audit.progress import GRACE
 
 _TIMESTAMP_ERROR = 0.01
 """How far a `ts` may be from the moment at which its token was spent."""
@@ -26,8 +26,9 @@ class BucketCheck:
 class BudgetCheck:
     """The daemon's timestamps give a tight check. Our own clock gives one that it can't falsify."""
 
-    def __init__(self, bucket: float, refill: float) -> None:
-        self._by_stamp, self._by_receipt = BucketCheck(_TIMESTAMP_ERROR), BucketCheck(GRACE)
+    def __init__(self, bucket: float, refill: float, leeways: int = 1) -> None:
+        self._by_stamp = BucketCheck(leeways * _TIMESTAMP_ERROR)
+        self._by_receipt = BucketCheck(leeways * GRACE)
         self._terms = self._most = bucket, refill
 
     def allow(self, bucket: float, refill: float) -> None:
@@ -39,3 +40,23 @@ class BudgetCheck:
         most, self._most = self._most, self._terms
         by_stamp = self._by_stamp.spend(changes, ts, *most)
         return self._by_receipt.spend(changes, now, *most) and by_stamp
+
+
+class PoolCheck(BudgetCheck):
+    """The same for all of a link's retunes together, on clocks that count user-seconds."""
+
+    def __init__(self, size: int, refill: float) -> None:
+        super().__init__(size, refill, leeways=size)
+        self.users = 0
+        """Those with a rate, at the last rate heard. A clear has no `ts` to count from."""
+        self._stamped = self._received = 0.0
+        self._last: tuple[float, float] | None = None
+
+    def advance(self, ts: float, now: float, unknown_users: int) -> None:
+        last_ts, last_now = self._last or (ts, now)
+        self._stamped += (self.users + unknown_users) * max(ts - last_ts, 0.0)
+        self._received += (self.users + unknown_users) * (now - last_now)
+        self._last = ts, now
+
+    def retune(self) -> bool:
+        return self.spend(1, self._stamped, self._received)

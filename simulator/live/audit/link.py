@@ -1,5 +1,6 @@
 """Judges the three promises on one link."""
 
+import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,12 +17,13 @@ from headend.controller.core.inputs import (
     Presence,
     Snapshot,
 )
-from headend.controller.core.outputs import Update
-from headend.controller.core.profile import Profile
-from headend.simulator.live.budget import BudgetCheck
-from headend.simulator.live.membership import PROMPT, ObservedMembership
-from headend.simulator.live.progress import GRACE, DaemonProgress, Moment
-from headend.simulator.live.terms import ROUNDING, PossibleTerms
+from headend.controller.core.outputs import RateUpdate, Update
+from headend.controller.mqtt.payloads import Reply
+from headend.simulator.live.audit.budget import BudgetCheck
+from headend.simulator.live.audit.membership import PROMPT, ObservedMembership
+from headend.simulator.live.audit.progress import GRACE, DaemonProgress, Moment
+from headend.simulator.live.audit.rates import ObservedRates
+from headend.simulator.live.audit.terms import ROUNDING, Configuration, PossibleTerms
 from headend.units import format_rate
 
 Promise = Literal["budget", "room", "admission"]
@@ -29,6 +31,8 @@ PROMISES: tuple[Promise, ...] = ("budget", "room", "admission")
 
 MAX_BREACHES = 10
 _PENDING_SECONDS = 6 * GRACE
+_REVIEW_SECONDS = 0.2
+"""A review looks at every user, so there is at most one in this time."""
 
 
 class Breach(Struct):
@@ -51,11 +55,12 @@ class PendingArrival(Struct, gc=False):
 
 class LinkAudit:
     def __init__(
-        self, name: str, profile: Profile, heartbeat: float, progress: DaemonProgress
+        self, name: str, first: Configuration, heartbeat: float, progress: DaemonProgress
     ) -> None:
         self.name, self._progress = name, progress
-        self.terms = PossibleTerms(profile, progress)
-        self.membership = ObservedMembership(profile, heartbeat, progress)
+        self.terms = PossibleTerms(first, progress)
+        self.membership = ObservedMembership(first.profile, heartbeat, progress)
+        self.rates = ObservedRates(self.terms, self.membership, progress)
         self.update: Update | None = None
         self.broken: Counter[Promise] = Counter()
         self.breaches: list[Breach] = []
@@ -72,7 +77,8 @@ class LinkAudit:
         self._minima: deque[tuple[int, int]] = deque()
         self._offset = self._checked = 0
         self._short_since: Moment | None = None
-        self._alarmed_at = 0.0
+        self._alarmed_at, self._reviewed_at = 0.0, -math.inf
+        self._rates_are_live = False
 
     def advance(self) -> None:
         with self._revising_users():
@@ -84,9 +90,10 @@ class LinkAudit:
     def reconfigure(self) -> None:
         """Call this when `terms` has begun or ended a reload."""
         self._budget.allow(*self.terms.budget)
+        self.rates.reconfigure()
         self._minima.clear()
         self._minima.append((self._progress.heard + 1, -self._offset))
-        self.membership.configure(self.terms.loaded)
+        self.membership.configure(self.terms.profiles)
         for pending in self._pending.values():
             if pending.position > self._progress.read:  # it may meet the new terms
                 pending.may_refuse, pending.must_refuse = True, False
@@ -94,7 +101,9 @@ class LinkAudit:
     def lose_broker(self) -> None:
         self.membership.note_loss()
         self.terms.lose_broker()
+        self.rates.lose_broker()
         self.awaited.clear()
+        self._rates_are_live = False
 
     def hear_events(self, events: Iterable[Event]) -> None:
         """The events of one message."""
@@ -134,14 +143,35 @@ class LinkAudit:
             if changes and not self._budget.spend(changes, update.ts, self._progress.moment.now):
                 self._breach("budget", f"update {update.seq} came with the bucket empty")
         self.update, self._retained, terms = update, retained, self.terms
-        if not min(terms.min_rates) / ROUNDING <= update.rate_bps <= terms.max_rate * ROUNDING:
+        if (
+            not min(terms.narrowest_channels) / ROUNDING
+            <= update.rate_bps
+            <= terms.max_rate * ROUNDING
+        ):
             self._breach("room", f"{format_rate(update.rate_bps)} is outside the link's range")
         elif not retained:
             terms.hear_update(update)
             self._check_room()
 
-    def hear_answer(self, user: str, reply_to: str | None, admitted: bool) -> None:
-        """A reply, or with no `reply_to`, a denial."""
+    def hear_rate(self, update: RateUpdate, retained: bool) -> None:
+        if retained and self._rates_are_live:
+            return  # a broker may send its retained value out of turn
+        self._rates_are_live = not retained
+        rates = self.rates
+        before, retunes = rates.rate_of(update.user), rates.retunes
+        if fault := rates.hear(update):
+            self._breach("budget", fault)
+        self.counts["retunes"] += rates.retunes - retunes
+        if not self.terms.hear_rate(update):
+            self._breach("room", f"{format_rate(update.min_rate_bps)} is not the link's minimum")
+        elif fault := rates.disallowed(update):
+            self._breach("room", fault)
+        elif update.rate_bps > before and not retained:
+            self._check_room()
+
+    def hear_answer(self, reply: Reply, reply_to: str | None) -> None:
+        """With no `reply_to`, it is a denial."""
+        user, admitted = reply.user, reply.admitted
         self.awaited.discard((user, reply_to))
         if not (pending := self._pending.get((user, reply_to))):
             return
@@ -158,6 +188,10 @@ class LinkAudit:
             asked = pending.moment.now
             if progress.disturbed_at < asked > progress.moment.now - PROMPT:
                 self._breach("admission", f"{user} was admitted though the link was full")
+        if reply.rate_bps and self.update:
+            published = self.rates.rate_of(user) or max(self.update.rate_bps, *self.terms.min_rates)
+            if reply.rate_bps > published * ROUNDING:
+                self._breach("room", f"the reply to {user} gave more than its published rate")
         self._check_room()
 
     def conclude_poll(self) -> None:
@@ -165,6 +199,12 @@ class LinkAudit:
         if self._checked < self._progress.read:
             self._check_room()
         self._check_shortfall()
+        progress = self._progress
+        due = progress.moment.now >= self._reviewed_at + _REVIEW_SECONDS
+        if due and not progress.loss_unnoticed:
+            self._reviewed_at = progress.moment.now
+            for fault in self.rates.review():
+                self._breach("room", fault)
 
     def _hear_arrival(self, event: Arrival) -> None:
         membership, terms, progress = self.membership, self.terms, self._progress
@@ -197,13 +237,13 @@ class LinkAudit:
         self._checked = progress.read
         while minima and minima[0][0] <= progress.read:
             minima.popleft()
-        if progress.loss_unnoticed or not (update := self.update):
+        if progress.loss_unnoticed or not self.update:
             return
         users, capacity = self.membership.fewest, self.terms.most_capacity()
         users = min(users, minima[0][1] + self._offset) if minima else users
         self.counts["room_checks"] += 1
         if self._overbooked(users, capacity):
-            self._breach("room", f"seq {update.seq} left {self._describe(users, capacity)}")
+            self._breach("room", f"there were {self._describe(users, capacity)}")
         else:
             self.counts["tight_room_checks"] += self._overbooked(users + 1, capacity)
 
@@ -226,12 +266,25 @@ class LinkAudit:
                 )
 
     def _overbooked(self, users: int, capacity: float) -> bool:
-        rate = self.update.rate_bps / ROUNDING if self.update else 0.0
-        return users * rate > capacity and rate > max(self.terms.min_rates)
+        """Every published rate counts, and users with none of their own follow the count."""
+        rates, terms = self.rates, self.terms
+        rate = self.update.rate_bps if self.update else 0.0
+        others, wide = (
+            max(users - len(rates.held), 0),
+            rate > max(terms.narrowest_channels) * ROUNDING,
+        )
+        demand = rates.total + others * (rate if wide else min(terms.min_rates))
+        return demand > capacity * ROUNDING and ((wide and others > 0) or rates.any_above_minimum)
 
     def _describe(self, users: int, capacity: float) -> str:
-        rate = self.update.rate_bps if self.update else 0.0
-        return f"{users} users at {format_rate(rate)} on {format_rate(capacity)}"
+        rates, rate = self.rates, self.update.rate_bps if self.update else 0.0
+        if rates.held:
+            demand = (
+                f"{users} users, and {len(rates.held)} rates of {format_rate(rates.total)} in all,"
+            )
+        else:
+            demand = f"{users} users at {format_rate(rate)}"
+        return f"{demand} on {format_rate(capacity)}"
 
     def _breach(self, promise: Promise, detail: str) -> None:
         self.broken[promise] += 1
