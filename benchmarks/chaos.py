@@ -14,7 +14,7 @@ from tests.simulator.live.chaos import Chaos
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=500_000)
-    parser.add_argument("--faults", type=int, default=66)
+    parser.add_argument("--faults", type=int, default=72)
     parser.add_argument("--each", type=int, default=8, help="links of each kind")
     parser.add_argument("--stock", action="store_true", help="Mosquitto at its default limits")
     parser.add_argument("--seed", type=int, default=0)
@@ -47,7 +47,7 @@ def main():
         "  where one user more would fail": chaos.total("tight_room_checks"),
         "refusals": chaos.total("refusals"),
         "  where the link was certainly full": chaos.total("exact_refusals"),
-        "arrivals lost with a killed broker": auditor.lost_with_broker,
+        "arrivals lost with the broker or state": auditor.lost_arrivals,
         "other arrivals never answered": auditor.unanswered,
         "median seconds to recover": round(statistics.median(chaos.recoveries or [0]), 1),
         "most seconds to recover": round(max(chaos.recoveries, default=0), 1),

@@ -25,8 +25,8 @@ def demo(
     if not 1 <= seconds <= 86400:
         raise InputError("Give a --duration from 1s to 24h.")
     with demo_runner(seconds, http, seed) as (runner, address):
-        say(f"A cable node and a wireless sector with fades, at {SPEED} times real speed.")
-        say(f"A day's two peaks are squeezed into {format_duration(seconds)}.")
+        say("A cable node, and a wireless sector with fades that is shared in two ways.")
+        say(f"At {SPEED} times real speed, with a day's two peaks in {format_duration(seconds)}.")
         say(f"Status page: {address}/")
         with view() as show:
             report = runner.run(show)

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from headend.cli.options import ConfigFile, Json, LinkName, duration, grouped, positive
+from headend.cli.options import (
+    ClassMix,
+    ConfigFile,
+    Json,
+    LinkName,
+    class_mix,
+    duration,
+    grouped,
+    positive,
+)
 from headend.cli.output import print_json, print_table
 from headend.cli.traffic_options import TrafficOptions
 from headend.units import format_duration, format_rate
@@ -28,6 +37,7 @@ def users(
         Path | None,
         typer.Option(metavar="FILE", help="Replay seconds,bps on the traffic's clock."),
     ] = None,
+    mix: ClassMix = None,
     speed: Annotated[
         float | None,
         typer.Option(
@@ -68,6 +78,7 @@ def users(
         seconds=seconds,
         snapshot=snapshot,
         capacity=capacity,
+        mix=class_mix(mix),
         seed=options.seed,
     )
     runner, speed = Runner(profiles, [workload], seconds or math.inf), workload.speed
@@ -98,6 +109,7 @@ def conclude(report: "Report", json: bool, **extra: str) -> None:
 def _print_links(report: "Report") -> None:
     columns = [
         {
+            "sharing": link.sharing,
             "traffic played": format_duration(link.hours * 3600),
             "arrivals": f"{link.arrivals:,}",
             "refused": f"{link.denied:,}",
@@ -106,8 +118,9 @@ def _print_links(report: "Report") -> None:
             "most users at once": link.peak_users,
             "mean bandwidth": format_rate(link.bandwidth_bps),
             "efficiency": f"{link.efficiency:.1%}",
+            "fair efficiency": f"{link.fair_efficiency:.1%}",
             "updates": f"{link.updates:,} of {link.updates_allowed:,} allowed",
-            "updates an hour": f"{link.updates_per_hour:,.1f}",
+            "a user's updates an hour": f"{link.updates_per_hour:,.1f}",
             "retunes in a stay": f"{link.retunes_per_stay:.1f}",
         }
         for link in report.links

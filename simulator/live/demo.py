@@ -26,10 +26,13 @@ def _entry(min_rate: str, max_rate: str, updates_per_hour: int) -> dict[str, obj
     return {**rates, "updates_per_hour": updates_per_hour}
 
 
+_SECTOR = _entry("50 kbps", "1 Mbps", 50)
 _LINKS = {
     "node-1": DemoLink("hfc", (18, 84), _entry("20 kbps", "200 kbps", 500)),
-    "sector-1": DemoLink("wireless", (1.2, 4.4), _entry("200 kbps", "500 kbps", 50)),
+    "sector-1": DemoLink("wireless", (4, 16), _SECTOR),
+    "sector-2": DemoLink("wireless", (4, 16), _SECTOR | {"sharing": "per-user"}),
 }
+"""The sectors have the same users and fades, so that they differ only in how they are shared."""
 
 
 @contextmanager
@@ -38,11 +41,11 @@ def demo_runner(seconds: float, http: str, seed: int) -> Iterator[tuple[Runner, 
     links = {name: link.entry for name, link in _LINKS.items()}
     with child_daemon({"http": http, "time_scale": SPEED, "links": links}) as (profiles, address):
         workloads, span = [], seconds * SPEED
-        for own_seed, (name, link) in enumerate(_LINKS.items(), seed):
-            fades = Fades(FADE_GAP, FADE_STEP, seed=own_seed) if link.kind == "wireless" else None
+        for name, link in _LINKS.items():
+            fades = Fades(FADE_GAP, FADE_STEP, seed=seed) if link.kind == "wireless" else None
             traffic = Generated(
-                *link.loads, _HOLDING, span, 2 * DAY / span, seed=own_seed, capacity=fades
+                *link.loads, _HOLDING, span, 2 * DAY / span, seed=seed, capacity=fades
             )
             profile = profiles.by_entry[name]
-            workloads.append(Workload(name, profile, traffic, SPEED, link.kind, seed=own_seed))
+            workloads.append(Workload(name, profile, traffic, SPEED, link.kind, seed=seed))
         yield Runner(profiles, workloads), address

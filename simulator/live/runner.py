@@ -16,7 +16,8 @@ from headend.errors import InputError
 from headend.simulator.live.audit.auditor import Auditor
 from headend.simulator.live.audit.link import Breach, Promise
 from headend.simulator.live.audit.progress import GRACE
-from headend.simulator.live.user import UsageMeter, User
+from headend.simulator.live.meter import UsageMeter
+from headend.simulator.live.user import User
 from headend.simulator.live.workload import MAX_CONNECTIONS, ScheduledStay, Workload
 from headend.simulator.traffic import HOUR
 
@@ -31,6 +32,7 @@ class LinkReport:
 
     link: str
     kind: str
+    sharing: str
     hours: float
     arrivals: int
     denied: int
@@ -41,9 +43,12 @@ class LinkReport:
     peak_users: int
     bandwidth_bps: float
     efficiency: float
+    fair_efficiency: float
     updates: int
+    """On a per-user link, these are all users' retunes."""
     updates_allowed: int
     updates_per_hour: float
+    """On a per-user link, for each user."""
     retunes_per_stay: float
     admission_audited: bool
     """False if the link may have held users from before, so that any refusal could be right."""
@@ -73,8 +78,7 @@ class Runner:
         self.seconds = min(seconds, max(workload.seconds for workload in workloads))
         heartbeats = {workload.link: workload.heartbeat for workload in workloads}
         self.auditor = Auditor(profiles, heartbeats, self.config.broker.queue_limit or _QUEUE_LIMIT)
-        terms = {workload.link: workload.profile.terms for workload in workloads}
-        self.meters = {link: UsageMeter(own, own.capacity) for link, own in terms.items()}
+        self.meters = {workload.link: UsageMeter.of(workload.profile) for workload in workloads}
         self.elapsed = self._began = self._delay = 0.0
         self._users: dict[asyncio.Task[None], User] = {}
         self._interrupted = False
@@ -162,7 +166,7 @@ class Runner:
                 while self._users and time.monotonic() < deadline:
                     await self._poll(session)
                 for link, meter in self.meters.items():
-                    await self._report_capacity(session, link, meter.terms.capacity)
+                    await self._report_capacity(session, link, meter.rules.capacity)
                 await session.flush()
                 await self._poll(session)
         if self._failure:
@@ -198,7 +202,7 @@ class Runner:
             await session.publish(self.config.topics.events(link), encode(CapacityReport(bps)))
 
     def _start(self, workload: Workload, stay: ScheduledStay) -> None:
-        user = User(self.config, workload, self.meters[workload.link])
+        user = User(self.config, workload, self.meters[workload.link], stay.group)
         connections = [(self._began + begin, self._began + end) for begin, end in stay.connections]
         task = asyncio.create_task(user.stay(connections, stay.departs))
         self._users[task] = user
@@ -216,14 +220,20 @@ class Runner:
         meter, audit = self.meters[workload.link], self.auditor.links[workload.link]
         rules = workload.profile.rules
         hours, updates = self.elapsed * workload.speed / HOUR, audit.counts["updates"]
+        allowed, sharing, budget_hours = rules.bucket + rules.refill * self.elapsed, "equal", hours
+        if workload.profile.per_user:
+            updates, sharing = audit.counts["retunes"], "per-user"
+            allowed = rules.k_max + rules.bucket + rules.refill * audit.rates.user_seconds
+            budget_hours = audit.rates.user_seconds * workload.speed / HOUR
         return LinkReport(
-            *(workload.link, workload.kind, hours, meter.arrivals, meter.denied),
+            *(workload.link, workload.kind, sharing, hours, meter.arrivals, meter.denied),
             *(meter.dropouts, meter.returns, meter.capacity_changes, meter.peak_users),
             bandwidth_bps=_ratio(meter.bits, meter.user_seconds),
             efficiency=_ratio(meter.bits, meter.ideal_bits),
+            fair_efficiency=math.exp(_ratio(meter.log_ratio_seconds, meter.weight_seconds)),
             updates=updates,
-            updates_allowed=int(rules.bucket + rules.refill * self.elapsed),
-            updates_per_hour=_ratio(updates, hours),
+            updates_allowed=int(allowed),
+            updates_per_hour=_ratio(updates, budget_hours),
             retunes_per_stay=_ratio(meter.retunes, meter.arrivals - meter.denied),
             admission_audited=not audit.membership.incomplete,
         )

@@ -1,72 +1,32 @@
-"""One end user, on an MQTT connection of its own, and a meter of what a link's users got."""
+"""One end user, on an MQTT connection of its own."""
 
 import asyncio
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from headend.controller.config.settings import Config
 from headend.controller.core.inputs import Arrival, Departure, Event, Heartbeat
-from headend.controller.core.outputs import Update
+from headend.controller.core.outputs import RateUpdate, Update
 from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import Reply, encode, read
-from headend.policies.terms import Terms
 from headend.simulator.live.audit.progress import GRACE
+from headend.simulator.live.meter import UsageMeter
 from headend.simulator.live.workload import Workload
 
 
-@dataclass
-class UsageMeter:
-    """What the users of one link saw for themselves. Times are real seconds."""
-
-    terms: Terms
-    capacity: float
-    """What the link carries now."""
-    arrivals: int = 0
-    denied: int = 0
-    unanswered: int = 0
-    dropouts: int = 0
-    returns: int = 0
-    capacity_changes: int = 0
-    retunes: int = 0
-    users: int = 0
-    peak_users: int = 0
-    user_seconds: float = 0.0
-    bits: float = 0.0
-    ideal_bits: float = 0.0
-    """What they would have sent with an update at every event."""
-    _rate: float = 0.0
-    _at: float = 0.0
-
-    def retune(self, old: float, new: float) -> None:
-        """One user's rate changes. It is zero before and after a stay."""
-        self._integrate()
-        self.users += bool(new) - bool(old)
-        self.peak_users = max(self.peak_users, self.users)
-        self.retunes += bool(old and new)
-        self._rate += new - old
-
-    def set_capacity(self, bps: float) -> None:
-        self._integrate()
-        self.capacity = bps
-
-    def _integrate(self) -> None:
-        now, terms = time.monotonic(), self.terms
-        elapsed, self._at = now - self._at, now
-        least, most = (self.users * terms.capacity / k for k in (terms.k_max, terms.k_min))
-        self.user_seconds += elapsed * self.users
-        self.bits += elapsed * self._rate
-        self.ideal_bits += elapsed * min(max(self.capacity, least), most)
-
-
 class User:
-    def __init__(self, config: Config, workload: Workload, meter: UsageMeter) -> None:
+    def __init__(self, config: Config, workload: Workload, meter: UsageMeter, group: int) -> None:
+        """`group` is the number of its class."""
         self._broker, self._topics, self._link = config.broker, config.topics, workload.link
         self._meter, self._heartbeat_interval = meter, workload.heartbeat
         self._name = f"sim-{secrets.token_hex(6)}"
         self._session: mqtt.Session | None = None
-        self._update: Update | None = None
+        self._group, self._class = group, [None, *workload.profile.class_numbers][group]
+        self._own_rate = bool(workload.profile.per_user)
+        own, shared = self._topics.rates(self._link, self._name), self._topics.channels(self._link)
+        self._topic = own if self._own_rate else shared
+        self._update: Update | RateUpdate | None = None
         self._admitted: bool | None = None
         self._rate, self._leaving = 0.0, False
 
@@ -107,8 +67,8 @@ class User:
         self._admitted, reply_to = None, f"{self._name}/{conn}"
         replies = self._topics.replies(self._link, reply_to)
         # On a clean session, QoS 1 would add an acknowledgement to each update and save none.
-        await session.subscribe(self._topics.channels(self._link), replies, qos=0)
-        await self._send(session, Arrival(self._name, conn, reply_to))
+        await session.subscribe(self._topic, replies, qos=0)
+        await self._send(session, Arrival(self._name, conn, reply_to, user_class=self._class))
         asked = time.monotonic()
         while self._admitted is None and time.monotonic() < asked + GRACE:
             await self._listen(session, replies, asked + GRACE)
@@ -129,8 +89,9 @@ class User:
         for message in await session.receive(until - time.monotonic()):
             if message.topic == replies and (reply := read(message.payload, Reply)):
                 self._admitted = reply.admitted
-            elif message.topic == self._topics.channels(self._link):
-                new, old = read(message.payload, Update), self._update
+            elif message.topic == self._topic:
+                payload, old = message.payload, self._update
+                new = read(payload, RateUpdate) if self._own_rate else read(payload, Update)
                 if new and not (old and old.epoch == new.epoch and old.seq >= new.seq):
                     self._update = new
                     if self._rate:
@@ -138,7 +99,7 @@ class User:
 
     def _tune(self, rate: float) -> None:
         if rate != self._rate:
-            self._meter.retune(self._rate, rate)
+            self._meter.retune(self._group, self._rate, rate)
             self._rate = rate
 
     async def _send(self, session: mqtt.Session, event: Event) -> None:

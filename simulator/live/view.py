@@ -13,7 +13,7 @@ from headend.simulator.live.workload import Workload
 from headend.units import format_duration, format_rate
 
 _FRAME, _LINE = 0.125, 5.0
-_HEIGHT, _WIDTH, _MARGIN = 6, 110, 6
+_HEIGHT, _WIDTH, _MARGIN = 5, 110, 6
 
 
 @contextmanager
@@ -40,8 +40,12 @@ class Chart:
         key = (used, "cyan"), " users  ", (spare, "yellow"), " spare channels"
         rows = [Text.assemble(_clock(runner), "   ", *key)]
         for workload in runner.workloads:
-            update = runner.auditor.links[workload.link].update
-            sample = runner.meters[workload.link].users, update.channels if update else 0
+            update, meter = runner.auditor.links[workload.link].update, runner.meters[workload.link]
+            if workload.profile.per_user:  # the capacity, in channels of the users' mean rate
+                channels = round(meter.users * meter.rules.capacity / max(meter.rate, 1))
+            else:
+                channels = update.channels if update else 0
+            sample = meter.users, channels
             samples = self._samples.setdefault(workload.link, [])
             samples[column:] = [sample] * (max(column - len(samples), 0) + 1)
             rows += [Text(), Text(_status(runner, workload), "bold")]
@@ -89,9 +93,13 @@ def _clock(runner: Runner) -> str:
 
 def _status(runner: Runner, workload: Workload) -> str:
     audit = runner.auditor.links[workload.link]
-    status = f"{workload.link} ({workload.kind}): {runner.meters[workload.link].users} users"
-    if (capacity := runner.meters[workload.link].capacity) < workload.profile.terms.capacity:
-        status += f", faded to {format_rate(capacity)}"
+    meter = runner.meters[workload.link]
+    status = f"{workload.link} ({workload.kind}): {meter.users} users"
+    if meter.capacity < workload.profile.terms.capacity:
+        status += f", faded to {format_rate(meter.capacity)}"
+    if workload.profile.per_user:
+        total, retunes = format_rate(audit.rates.total), audit.counts["retunes"]
+        return f"{status}, own rates of {total} in all, {retunes} retunes"
     if update := audit.update:
         status += f", {update.channels} channels of {format_rate(update.rate_bps)}"
     return f"{status}, {audit.counts['updates']} updates"

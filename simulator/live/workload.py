@@ -16,7 +16,9 @@ from headend.controller.config.settings import Config, Entry
 from headend.controller.core.profile import Profile
 from headend.controller.mqtt.topics import PROBE_LINK, is_level
 from headend.errors import InputError
+from headend.policies.per_user.terms import Rates
 from headend.simulator.capacity import Fades, read_capacity
+from headend.simulator.per_user.chunks import Mix, check_mix, chunks
 from headend.simulator.traffic import Generated, Traffic
 
 Kind = Literal["hfc", "wireless"]
@@ -45,6 +47,8 @@ class ScheduledStay(NamedTuple):
     """When each begins and ends. The signal drops out between them."""
     departs: bool = True
     """If not, the signal is lost for good, and no departure is sent."""
+    group: int = 0
+    """The number of the user's class."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,9 @@ class Workload:
     snapshot: bool = True
     """Begin by telling the daemon that the link is empty, and has all its capacity."""
     seed: int = 0
+    rates: Rates | None = None
+    """What the link offers. With it, users have classes: those of `mix`, or else of the log."""
+    mix: Mix | None = None
 
     def __post_init__(self) -> None:
         traffic = self.traffic
@@ -103,21 +110,18 @@ class Workload:
 
     def schedule(self) -> Iterator[ScheduledStay]:
         draw, begin = random.Random(self.seed), self.traffic.begin
-        for stays in self.traffic.stays():
-            starts, ends = (((times - begin) / self.speed).tolist() for times in stays)
-            for start, end in zip(starts, ends, strict=True):
+        terms = self.profile.terms
+        for chunk in chunks(self.traffic, terms.capacity, self.rates or Rates.of(terms), self.mix):
+            starts, ends = (((at - begin) / self.speed).tolist() for at in (chunk.start, chunk.end))
+            for start, end, group in zip(starts, ends, chunk.group.tolist(), strict=True):
                 chance = draw.random() if self.kind == "wireless" else 1.0
                 if chance < DROPPING_OUT:
                     lost = draw.uniform(start, end)
                     back = draw.uniform(lost, (lost + end) / 2)
-                    connections = (start, lost), (back, end)
-                    yield (
-                        ScheduledStay(connections[:1], departs=False)
-                        if chance < LOST
-                        else ScheduledStay(connections)
-                    )
+                    connections, returns = ((start, lost), (back, end)), chance >= LOST
+                    yield ScheduledStay(connections[: 1 + returns], returns, group)
                 else:
-                    yield ScheduledStay(((start, end),))
+                    yield ScheduledStay(((start, end),), group=group)
 
 
 def workload_for(
@@ -130,6 +134,7 @@ def workload_for(
     seconds: float | None = None,
     snapshot: bool | None = None,
     capacity: Path | None = None,
+    mix: Mix | None = None,
     seed: int = 0,
 ) -> Workload:
     """Take whatever is None from the configuration.
@@ -139,6 +144,8 @@ def workload_for(
     fades. Any other may have real users, whose rates a made-up fade would cut.
     """
     name, profile, unused = choose_link(profiles, link)
+    rates = profiles.config.pick(link).rates
+    check_mix(mix, rates)
     speed = speed or profiles.config.time_scale
     holding = profile.rules.holding * profiles.config.time_scale
     traffic = make_traffic(holding, (seconds or DEFAULT_SECONDS) * speed)
@@ -149,7 +156,7 @@ def workload_for(
         traffic = replace(traffic, capacity=recorded)
     elif kind == "wireless" and snapshot:
         traffic = replace(traffic, capacity=Fades(FADE_GAP, FADE_STEP, seed=seed))
-    return Workload(name, profile, traffic, speed, kind, snapshot, seed)
+    return Workload(name, profile, traffic, speed, kind, snapshot, seed, rates, mix)
 
 
 def choose_link(profiles: Profiles, wanted: str | None) -> tuple[str, Profile, bool]:

@@ -35,8 +35,8 @@ class Auditor:
             name: LinkAudit(name, _configuration(profiles, name), seconds, self.progress)
             for name, seconds in heartbeats.items()
         }
-        self.lost_with_broker = 0
-        """Arrivals that were still unanswered when the broker went."""
+        self.lost_arrivals = 0
+        """Arrivals that were still unanswered when the broker or the state was lost."""
         self._presence: dict[PresenceTopic, list[str]] = dict(profiles.presence)
 
     @property
@@ -64,10 +64,17 @@ class Auditor:
 
     def lose_broker(self) -> None:
         """The broker died, and with it the daemon's session and whatever was on its way."""
-        self.progress.lose_broker()
-        self.lost_with_broker += self.unanswered
+        self.progress.lose_session()
+        self.lost_arrivals += self.unanswered
         for link in self.links.values():
             link.lose_broker()
+
+    def lose_state(self) -> None:
+        """The daemon is down, and will start again with no state and a new session."""
+        self.progress.lose_session()
+        self.lost_arrivals += self.unanswered
+        for link in self.links.values():
+            link.lose_state()
 
     def begin_reload(self, profiles: Profiles) -> None:
         """From now on, the daemon may run by either configuration."""
@@ -91,7 +98,7 @@ class Auditor:
 
     @property
     def longest_shortfall(self) -> float:
-        return max(link.longest_shortfall for link in self.links.values())
+        return max(link.room.longest_shortfall for link in self.links.values())
 
     @property
     def unanswered(self) -> int:

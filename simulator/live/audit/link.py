@@ -1,9 +1,9 @@
 """Judges the three promises on one link."""
 
 import math
-from collections import Counter, OrderedDict, deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections import Counter, OrderedDict
+from collections.abc import Iterable
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -23,6 +23,7 @@ from headend.simulator.live.audit.budget import BudgetCheck
 from headend.simulator.live.audit.membership import PROMPT, ObservedMembership
 from headend.simulator.live.audit.progress import GRACE, DaemonProgress, Moment
 from headend.simulator.live.audit.rates import ObservedRates
+from headend.simulator.live.audit.room import RoomCheck
 from headend.simulator.live.audit.terms import ROUNDING, Configuration, PossibleTerms
 from headend.units import format_rate
 
@@ -66,22 +67,18 @@ class LinkAudit:
         self.breaches: list[Breach] = []
         """The first few."""
         self.counts: Counter[str] = Counter()
-        self.longest_shortfall = 0.0
-        """The longest time for which the link was overbooked, outages included."""
+        self.room = RoomCheck(
+            self.terms, self.membership, self.rates, progress, partial(self._breach, "room")
+        )
         self.awaited: set[tuple[str, str | None]] = set()
         self._budget, self._retained = BudgetCheck(*self.terms.budget), False
         self._pending: OrderedDict[tuple[str, str | None], PendingArrival] = OrderedDict()
-        # The daemon is somewhere between the last message that it answered and the last that we
-        # heard. This monotonic queue has the fewest users since then at its front. Each count
-        # comes with the position at which it stopped being the latest.
-        self._minima: deque[tuple[int, int]] = deque()
-        self._offset = self._checked = 0
-        self._short_since: Moment | None = None
-        self._alarmed_at, self._reviewed_at = 0.0, -math.inf
+        self._reviewed_at = -math.inf
         self._rates_are_live = False
 
     def advance(self) -> None:
-        with self._revising_users():
+        self.rates.count_time()
+        with self.room.revising_users():
             self.membership.advance()
         oldest = self._progress.moment.online_seconds - _PENDING_SECONDS
         while self._pending and next(iter(self._pending.values())).moment.online_seconds < oldest:
@@ -91,8 +88,7 @@ class LinkAudit:
         """Call this when `terms` has begun or ended a reload."""
         self._budget.allow(*self.terms.budget)
         self.rates.reconfigure()
-        self._minima.clear()
-        self._minima.append((self._progress.heard + 1, -self._offset))
+        self.room.forget_users()
         self.membership.configure(self.terms.profiles)
         for pending in self._pending.values():
             if pending.position > self._progress.read:  # it may meet the new terms
@@ -105,12 +101,15 @@ class LinkAudit:
         self.awaited.clear()
         self._rates_are_live = False
 
+    def lose_state(self) -> None:
+        self.membership.note_loss()
+        self.terms.lose_state()
+        self.awaited.clear()
+
     def hear_events(self, events: Iterable[Event]) -> None:
         """The events of one message."""
-        membership, count = self.membership, self.membership.fewest - self._offset
-        while self._minima and self._minima[-1][1] >= count:
-            self._minima.pop()
-        self._minima.append((self._progress.heard, count))
+        membership = self.membership
+        self.room.note_users()
         if not self._progress.delivered:
             membership.note_loss()
         for event in events:
@@ -143,15 +142,12 @@ class LinkAudit:
             if changes and not self._budget.spend(changes, update.ts, self._progress.moment.now):
                 self._breach("budget", f"update {update.seq} came with the bucket empty")
         self.update, self._retained, terms = update, retained, self.terms
-        if (
-            not min(terms.narrowest_channels) / ROUNDING
-            <= update.rate_bps
-            <= terms.max_rate * ROUNDING
-        ):
+        rate = self.room.channel_rate = update.rate_bps
+        if not min(terms.narrowest_channels) / ROUNDING <= rate <= terms.max_rate * ROUNDING:
             self._breach("room", f"{format_rate(update.rate_bps)} is outside the link's range")
         elif not retained:
             terms.hear_update(update)
-            self._check_room()
+            self.room.check()
 
     def hear_rate(self, update: RateUpdate, retained: bool) -> None:
         if retained and self._rates_are_live:
@@ -167,7 +163,7 @@ class LinkAudit:
         elif fault := rates.disallowed(update):
             self._breach("room", fault)
         elif update.rate_bps > before and not retained:
-            self._check_room()
+            self.room.check()
 
     def hear_answer(self, reply: Reply, reply_to: str | None) -> None:
         """With no `reply_to`, it is a denial."""
@@ -177,7 +173,7 @@ class LinkAudit:
             return
         progress = self._progress
         progress.hear_answer(pending.position, pending.delivered)
-        with self._revising_users():
+        with self.room.revising_users():
             self.membership.apply_answer(pending.arrival, admitted)
         if reply_to is None:
             self.counts["refusals"] += 1
@@ -192,13 +188,10 @@ class LinkAudit:
             published = self.rates.rate_of(user) or max(self.update.rate_bps, *self.terms.min_rates)
             if reply.rate_bps > published * ROUNDING:
                 self._breach("room", f"the reply to {user} gave more than its published rate")
-        self._check_room()
+        self.room.check()
 
     def conclude_poll(self) -> None:
-        """An answer on another link may have shown that the daemon has read this one's events."""
-        if self._checked < self._progress.read:
-            self._check_room()
-        self._check_shortfall()
+        self.room.conclude_poll()
         progress = self._progress
         due = progress.moment.now >= self._reviewed_at + _REVIEW_SECONDS
         if due and not progress.loss_unnoticed:
@@ -224,67 +217,6 @@ class LinkAudit:
                 )
         if event.reply_to and progress.delivered:
             self.awaited.add((event.user, event.reply_to))
-
-    @contextmanager
-    def _revising_users(self) -> Iterator[None]:
-        """What changes in the block is taken to hold wherever the daemon is in its backlog."""
-        before = self.membership.fewest
-        yield
-        self._offset += self.membership.fewest - before
-
-    def _check_room(self) -> None:
-        progress, minima = self._progress, self._minima
-        self._checked = progress.read
-        while minima and minima[0][0] <= progress.read:
-            minima.popleft()
-        if progress.loss_unnoticed or not self.update:
-            return
-        users, capacity = self.membership.fewest, self.terms.most_capacity()
-        users = min(users, minima[0][1] + self._offset) if minima else users
-        self.counts["room_checks"] += 1
-        if self._overbooked(users, capacity):
-            self._breach("room", f"there were {self._describe(users, capacity)}")
-        else:
-            self.counts["tight_room_checks"] += self._overbooked(users + 1, capacity)
-
-    def _check_shortfall(self) -> None:
-        """Detects a daemon that has stopped publishing. One that only lags still answers."""
-        moment, users = self._progress.moment, self.membership.fewest
-        capacity = min(max(self.terms.reported()), self.terms.configured_capacity)
-        if since := self._short_since:
-            self.longest_shortfall = max(self.longest_shortfall, moment.now - since.now)
-        if not self._overbooked(users, capacity):
-            self._short_since = None
-        elif not since:
-            self._short_since = moment
-        else:
-            began = max(since.online_seconds, self._progress.answered_at, self._alarmed_at)
-            if moment.online_seconds - began > GRACE:
-                self._alarmed_at = moment.online_seconds
-                self._breach(
-                    "room", f"for {GRACE:g} s, there were {self._describe(users, capacity)}"
-                )
-
-    def _overbooked(self, users: int, capacity: float) -> bool:
-        """Every published rate counts, and users with none of their own follow the count."""
-        rates, terms = self.rates, self.terms
-        rate = self.update.rate_bps if self.update else 0.0
-        others, wide = (
-            max(users - len(rates.held), 0),
-            rate > max(terms.narrowest_channels) * ROUNDING,
-        )
-        demand = rates.total + others * (rate if wide else min(terms.min_rates))
-        return demand > capacity * ROUNDING and ((wide and others > 0) or rates.any_above_minimum)
-
-    def _describe(self, users: int, capacity: float) -> str:
-        rates, rate = self.rates, self.update.rate_bps if self.update else 0.0
-        if rates.held:
-            demand = (
-                f"{users} users, and {len(rates.held)} rates of {format_rate(rates.total)} in all,"
-            )
-        else:
-            demand = f"{users} users at {format_rate(rate)}"
-        return f"{demand} on {format_rate(capacity)}"
 
     def _breach(self, promise: Promise, detail: str) -> None:
         self.broken[promise] += 1

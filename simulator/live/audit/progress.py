@@ -78,6 +78,6 @@ class DaemonProgress:
         if delivered:
             self.read = max(self.read, position)
 
-    def lose_broker(self) -> None:
+    def lose_session(self) -> None:
         self.online = self.subscribed = False
         self.lost = self._answered = self.heard

@@ -26,7 +26,7 @@ class ObservedRates:
         self._terms, self._membership, self._progress = terms, membership, progress
         self.held: dict[str, HeardRate] = {}
         self.total = 0.0
-        self.retunes = 0
+        self.retunes, self.user_seconds = 0, 0.0
         self._pool = PoolCheck(*terms.pool)
         self._withdrawn: dict[str, HeardRate] = {}
         """Those of users who are still there, for whom a first rate brings no new bucket."""
@@ -38,6 +38,11 @@ class ObservedRates:
     def any_above_minimum(self) -> bool:
         updates = (held.update for held in self.held.values())
         return any(each.rate_bps > each.min_rate_bps * ROUNDING for each in updates)
+
+    def count_time(self) -> None:
+        """Call this at each poll."""
+        moment = self._progress.moment
+        self.user_seconds += len(self.held) * (moment.now - moment.earliest)
 
     def rate_of(self, user: str) -> float:
         return held.update.rate_bps if (held := self.held.get(user)) else 0.0
@@ -67,9 +72,8 @@ class ObservedRates:
             self._pool.advance(update.ts, now, self._missed)
         self.total += update.rate_bps - self.rate_of(user)
         last = self.held.get(user) or self._withdrawn.get(user)
-        if (self._withdrawn.pop(user, None) or self._missed) and not self._membership.has_stayed(
-            user
-        ):
+        interrupted = self._withdrawn.pop(user, None) or self._missed
+        if interrupted and not self._membership.has_stayed(user):
             last = None  # it may have left and come back
         budget = last.budget if last else BudgetCheck(*self._terms.budget)
         self.held[user] = HeardRate(update, budget)

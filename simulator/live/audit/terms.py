@@ -68,6 +68,9 @@ class PossibleTerms:
         for report in self._reports:
             report.delivered &= report.position <= self._progress.read
 
+    def lose_state(self) -> None:
+        self._reports = deque([HeardCapacity(0, math.inf, True)])
+
     @property
     def profiles(self) -> list[Profile]:
         return [each.profile for each in self._loaded]

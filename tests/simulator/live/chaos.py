@@ -4,6 +4,7 @@ import asyncio
 import math
 import random
 import resource
+import shutil
 import signal
 import time
 from collections import Counter, deque
@@ -21,7 +22,7 @@ from tests.simulator.live.relay import Relay
 
 FAULTS = (
     *("kill_daemon", "reload", "kill_broker", "outage", "full_disk", "black_hole"),
-    *("burst", "cut", "freeze", "kill_on_full_disk", "reconfigure_while_down"),
+    *("burst", "cut", "freeze", "kill_on_full_disk", "reconfigure_while_down", "lose_state"),
 )
 TICK, PATIENCE = 0.02, 60
 STOCK_QUEUE = 1_000
@@ -41,7 +42,8 @@ class Chaos:
         self._calling = self._closing = self._broker_killed = self._reloading = False
 
     def total(self, name):
-        return sum(self.auditor.links[link].counts[name] for link in self.feeds)
+        links = (self.auditor.links[link] for link in self.feeds)
+        return sum(link.counts[name] + link.room.counts[name] for link in links)
 
     @property
     def overflows(self):
@@ -124,10 +126,11 @@ class Chaos:
         self._calling = self._reloading = False
         return time.monotonic() - began
 
-    async def _until(self, condition):
+    async def _until(self, condition, daemon_runs=True):
         deadline = time.monotonic() + PATIENCE
         while not condition():
-            assert self.daemon.popen.poll() is None, self.daemon.log.read_text()[-2000:]
+            exited = daemon_runs and self.daemon.popen.poll() is not None
+            assert not exited, self.daemon.log.read_text()[-2000:]
             assert time.monotonic() < deadline, self.daemon.log.read_text()[-2000:]
             await asyncio.sleep(TICK)
 
@@ -247,6 +250,14 @@ class Chaos:
         await asyncio.sleep(0.3 + length)
         await self.kill_daemon(length)
         self.progress.state_at_risk = False
+
+    async def lose_state(self, _):
+        await self._recovery()
+        self.daemon.kill()
+        await self._until(lambda: not self.progress.online, daemon_runs=False)
+        shutil.rmtree(self.daemon.state.parent)
+        self.auditor.lose_state()
+        self.daemon.spawn()
 
     async def reload(self, _):
         await self._recovery()  # a daemon that is starting has no handler for the signal

@@ -101,6 +101,7 @@ class Feed:
 
     def close(self):
         """Say that everyone has gone, and every device that there ever was."""
+        self.present, self.devices = {}, set()
         devices = [self._alone(Presence(f"d{n}", False)) for n in range(self._most_devices)]
         return [*devices, ("events", encode(Snapshot([])))]
 

@@ -242,7 +242,7 @@ def test_after_the_broker_is_lost_only_refusals_from_the_outage_are_excused():
     script.ask("x")
     script.hear(ONLINE)
     script.reply("x", admitted=False)
-    assert (script.auditor.lost_with_broker, script.auditor.unanswered) == (1, 0)
+    assert (script.auditor.lost_arrivals, script.auditor.unanswered) == (1, 0)
     assert not script.broken
     script.catch_up()
     script.update(6)
@@ -409,7 +409,7 @@ def against_the_core(seed, load=14, **habits):
 def test_the_real_core_raises_no_alarm(seed, habits):
     auditor = against_the_core(seed, **habits)
     assert auditor.breaches == []
-    counts = auditor.links["a"].counts
+    counts = auditor.links["a"].counts + auditor.links["a"].room.counts
     assert min(counts["refusals"], counts["tight_room_checks"], counts["updates"]) > 10
 
 
