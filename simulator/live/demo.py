@@ -26,11 +26,11 @@ def _entry(min_rate: str, max_rate: str, updates_per_hour: int) -> dict[str, obj
     return {**rates, "updates_per_hour": updates_per_hour}
 
 
-_SECTOR = _entry("50 kbps", "1 Mbps", 50)
+_SECTOR = _entry("100 kbps", "1 Mbps", 50)
 _LINKS = {
-    "node-1": DemoLink("hfc", (18, 84), _entry("20 kbps", "200 kbps", 500)),
-    "sector-1": DemoLink("wireless", (4, 16), _SECTOR),
-    "sector-2": DemoLink("wireless", (4, 16), _SECTOR | {"sharing": "per-user"}),
+    "node-1": DemoLink("hfc", (8, 32), _entry("50 kbps", "200 kbps", 200)),
+    "sector-1": DemoLink("wireless", (3, 9), _SECTOR),
+    "sector-2": DemoLink("wireless", (3, 9), _SECTOR | {"sharing": "per-user"}),
 }
 """The sectors have the same users and fades, so that they differ only in how they are shared."""
 

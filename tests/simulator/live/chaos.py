@@ -51,7 +51,10 @@ class Chaos:
 
     def run(self, events, faults, show=lambda chaos: None):
         """Goes on until the auditor has heard `events`, and `faults` have been made."""
-        with Mosquitto(self.folder, stock=self.stock) as self.broker:
+        with (
+            Mosquitto(self.folder, stock=self.stock) as self.broker,
+            (self.folder / "wire.log").open("w") as self._wire,
+        ):
             self.broker.start()
             asyncio.run(self._run(events, faults, show))
         return self
@@ -89,6 +92,7 @@ class Chaos:
         await self._recovery()
         for number, kind in enumerate(kinds, 1):
             await self._heard(events * (number - self.random.random() / 2) / (faults + 1))
+            print(f"# fault {kind}", file=self._wire)
             await getattr(self, kind)(self.random.random())
             self.faults[kind] += 1
             show(self)
@@ -187,7 +191,15 @@ class Chaos:
                 if self._unheard and message == self._unheard[0]:
                     self._unheard.popleft()
             self.auditor.hear(batch, time.monotonic())
+            self._record(batch)
         self.auditor.hear((), time.monotonic())
+
+    def _record(self, batch):
+        """For finding the cause of a breach."""
+        progress, broken = self.progress, sum(self.auditor.broken.values())
+        lines = [f"{message.topic} {message.payload[:2000]!r}" for message in batch]
+        state = f"heard {progress.heard} read {progress.read} lost {progress.lost} broken {broken}"
+        print(*lines, f"# {time.time():.3f} {state}", sep="\n", file=self._wire)
 
     async def _publish(self, session, link, messages):
         root = f"{self.topics.prefix}/links/{link}"
