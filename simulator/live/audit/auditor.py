@@ -4,6 +4,7 @@ It judges by the order of messages, which a slow machine doesn't disturb.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
@@ -11,13 +12,18 @@ from headend.controller import limits
 from headend.controller.config.profiles import Profiles
 from headend.controller.core.inputs import CapacityReport, Presence
 from headend.controller.core.outputs import RateUpdate, Update
-from headend.controller.mqtt.payloads import Denial, Message, Reply, read, read_events
+from headend.controller.mqtt.payloads import (
+    Denial,
+    Message,
+    Reply,
+    read,
+    read_events,
+    read_presence,
+)
 from headend.controller.mqtt.topics import PresenceTopic
 from headend.simulator.live.audit.link import MAX_BREACHES, PROMISES, Breach, LinkAudit, Promise
 from headend.simulator.live.audit.progress import DaemonProgress
 from headend.simulator.live.audit.terms import Configuration
-
-_PRESENCE = {b"online": True, b"offline": False, b"": False}
 
 
 class Auditor:
@@ -38,6 +44,8 @@ class Auditor:
         self.lost_arrivals = 0
         """Arrivals that were still unanswered when the broker or the state was lost."""
         self._presence: dict[PresenceTopic, list[str]] = dict(profiles.presence)
+        self._online: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        """For each link and device, the topics on which it is online."""
 
     @property
     def filters(self) -> list[str]:
@@ -141,11 +149,13 @@ class Auditor:
 
     def _hear_presence(self, message: Message) -> None:
         self.progress.hear_message()
-        online = _PRESENCE.get(message.payload.strip(b' \t\r\n"').lower())
+        online = read_presence(message.payload) is not False
         for topic, entries in self._presence.items():
-            if online is not None and (found := topic.match(message.topic)):
+            if found := topic.match(message.topic):
                 for name in self.links.keys() & ([found[0]] if found[0] else entries):
-                    self.links[name].hear_events([Presence(found[1], online)])
+                    topics = self._online[name, found[1]]
+                    (topics.add if online else topics.discard)(message.topic)
+                    self.links[name].hear_events([Presence(found[1], bool(topics))])
 
 
 def _configuration(profiles: Profiles, link: str) -> Configuration:

@@ -15,6 +15,7 @@ from headend.controller.core.inputs import (
     Event,
     Heartbeat,
     Presence,
+    Reset,
     Snapshot,
 )
 from headend.controller.core.outputs import RateUpdate, Update
@@ -73,7 +74,7 @@ class LinkAudit:
         self.awaited: set[tuple[str, str | None]] = set()
         self._budget, self._retained = BudgetCheck(*self.terms.budget), False
         self._pending: OrderedDict[tuple[str, str | None], PendingArrival] = OrderedDict()
-        self._reviewed_at = -math.inf
+        self._reviewed_at, self._standing_faults = -math.inf, set[str]()
         self._rates_are_live = False
 
     def advance(self) -> None:
@@ -122,6 +123,8 @@ class LinkAudit:
                 membership.heartbeat(event)
             elif isinstance(event, Snapshot):
                 membership.snapshot(event)
+            elif isinstance(event, Reset):
+                membership.reset(event)
             elif isinstance(event, Presence):
                 membership.presence(event.user, event.online)
             elif isinstance(event, CapacityReport):
@@ -196,7 +199,8 @@ class LinkAudit:
         due = progress.moment.now >= self._reviewed_at + _REVIEW_SECONDS
         if due and not progress.loss_unnoticed:
             self._reviewed_at = progress.moment.now
-            for fault in self.rates.review():
+            known, self._standing_faults = self._standing_faults, set(self.rates.review())
+            for fault in sorted(self._standing_faults - known):
                 self._breach("room", fault)
 
     def _hear_arrival(self, event: Arrival) -> None:

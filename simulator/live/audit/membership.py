@@ -11,7 +11,7 @@ from collections import OrderedDict
 
 from msgspec import Struct
 
-from headend.controller.core.inputs import Arrival, Departure, Heartbeat, Snapshot
+from headend.controller.core.inputs import Arrival, Departure, Heartbeat, Reset, Snapshot
 from headend.controller.core.profile import Profile
 from headend.simulator.live.audit.progress import GRACE, DaemonProgress, Moment
 
@@ -38,6 +38,8 @@ class ObservedMember(Struct, gc=False):
     """The position from which it has been certain."""
     user_class: tuple[str, int] | None = None
     """With the position from which it has had that class."""
+    vias: frozenset[str] = frozenset()
+    """The access servers that have reported it."""
 
 
 class ObservedDeparture(Struct, gc=False):
@@ -45,9 +47,7 @@ class ObservedDeparture(Struct, gc=False):
     position: int
     conn: str | None
     known: bool
-    """The daemon takes a heartbeat that follows it for a late one, unless it lost messages."""
-    final: bool
-    """It ends the stay, whichever connections the daemon knew of."""
+    """It ends the stay, whichever connections the daemon knew of, and the daemon notes that."""
 
 
 class ObservedMembership:
@@ -121,7 +121,7 @@ class ObservedMembership:
         if user in self._offline:
             return applied(self._offline[user])
         if left and left.position > self._snapshot_at:
-            return left.final and applied(left.position)
+            return left.known and applied(left.position)
         return applied(self._snapshot_at)
 
     def advance(self) -> None:
@@ -144,7 +144,7 @@ class ObservedMembership:
     def arrive(self, event: Arrival, may_refuse: bool) -> None:
         member = self._hear(event.user, event.conn, unconfirmed=may_refuse)
         member.arrival = event
-        self._note_class(event)
+        self._note_labels(event)
         member.arrived = self._progress.heard if self._progress.delivered else -1
         if event.conn and len(member.conns - {event.conn, None}) <= 1:
             member.conns = {event.conn}  # it supersedes the last
@@ -157,15 +157,18 @@ class ObservedMembership:
             if not admitted:
                 self._unconfirm(event.user)
         elif not admitted:
-            self._remove(event.user, known=member.arrived > self._lost, final=True)
+            self._remove(event.user, known=member.arrived > self._lost)
         elif member.unconfirmed and self._progress.moment.now - member.heard.now < PROMPT:
             self._hear(event.user, event.conn, unconfirmed=False)
 
     def depart(self, event: Departure) -> None:
         member = self.possible.get(event.user)
         if not (member and event.conn and member.conns - {event.conn, None}):
-            final = not event.conn or bool(member and member.arrived > self._progress.lost)
-            self._remove(event.user, known=True, conn=event.conn, final=final)
+            left, lost = self._left.get(event.user), self._progress.lost
+            known = (
+                member.arrived > lost if member else left and left.known and left.position > lost
+            )
+            self._remove(event.user, bool(known or not event.conn), event.conn)
             return
         if member.conns & {event.conn, None} or member.arrived <= self._lost:
             self._unconfirm(event.user)
@@ -175,9 +178,11 @@ class ObservedMembership:
         now = self._progress.moment.now
         if member := self.possible.get(event.user):
             self._hear(event.user, event.conn, member.unconfirmed)
-            self._note_class(event)
         elif left := self._left.get(event.user):
-            trails = left.known and left.position > self._lost and now - left.moment.now < _LATE / 2
+            undisturbed = (
+                left.position > self._lost and left.moment.now > self._progress.disturbed_at
+            )
+            trails = left.known and undisturbed and now - left.moment.now < _LATE / 2
             another = event.conn and left.conn and event.conn != left.conn
             if self.incomplete or another or not trails:
                 self._hear(event.user, event.conn, unconfirmed=True)
@@ -185,6 +190,8 @@ class ObservedMembership:
             self._hear(
                 event.user, event.conn, self.incomplete or now - self._complete_since < GRACE
             )
+        if event.user in self.possible:
+            self._note_labels(event)
 
     def snapshot(self, event: Snapshot) -> None:
         self._snapshot_at = self._progress.heard
@@ -198,11 +205,20 @@ class ObservedMembership:
         if self.incomplete and self._progress.delivered and len(self._presence) == 1:
             self.incomplete, self._complete_since = False, self._progress.moment.now
 
+    def reset(self, event: Reset) -> None:
+        for user, member in list(self.possible.items()):
+            if member.vias == {event.via} and member.arrived > self._lost:
+                self._remove(user, known=False)
+            elif event.via in member.vias:
+                self._unconfirm(user)
+
     def presence(self, user: str, online: bool) -> None:
         (self.devices.add if online else self.devices.discard)(user)
         self._offline[user] = -1 if None in self._presence else self._progress.heard
 
-    def _note_class(self, event: Arrival | Heartbeat) -> None:
+    def _note_labels(self, event: Arrival | Heartbeat) -> None:
+        if event.via:
+            self.possible[event.user].vias |= {event.via}
         if event.user_class and (member := self.certain.get(event.user)):
             name, since = member.user_class or (None, 0)
             if name != event.user_class or since <= self._progress.lost:
@@ -230,8 +246,8 @@ class ObservedMembership:
         member.unconfirmed, member.arrival = True, None
         self.certain.pop(user, None)
 
-    def _remove(self, user: str, known: bool, conn: str | None = None, final: bool = False) -> None:
+    def _remove(self, user: str, known: bool, conn: str | None = None) -> None:
         for users in self.possible, self.certain, self._left:
             users.pop(user, None)
         progress = self._progress
-        self._left[user] = ObservedDeparture(progress.moment, progress.heard, conn, known, final)
+        self._left[user] = ObservedDeparture(progress.moment, progress.heard, conn, known)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from headend.controller.core.outputs import RateUpdate, Update
 from headend.controller.core.profile import Profile
-from headend.policies.per_user.terms import Rates, UserClass
+from headend.policies.per_user.terms import Rates
 from headend.simulator.live.audit.progress import DaemonProgress
 
 ROUNDING = 1 + 1e-6
@@ -148,6 +148,8 @@ class PossibleTerms:
 
 
 def _is_offered(rate: float, rates: Rates, user_class: str | None) -> bool:
-    ceiling = min(rates.max_rate, rates.classes.get(user_class or "", UserClass()).max_rate)
+    name = (user_class or "").casefold()
+    ceilings = (each.max_rate for key, each in rates.classes.items() if key.casefold() == name)
+    ceiling = min(rates.max_rate, max(ceilings, default=math.inf))
     on_a_step = not rates.steps or any(math.isclose(rate, step) for step in rates.steps)
     return on_a_step and rate <= ceiling * ROUNDING

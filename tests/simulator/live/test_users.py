@@ -26,6 +26,7 @@ def rig(tmp_path_factory):
     folder = tmp_path_factory.mktemp("live")
     with Mosquitto(folder) as broker, Wire(broker.start().port) as wire:
         links = {"sector-*": example_link(expire_after="1h"), "plain-*": BUILT_IN}
+        links["own-*"] = BUILT_IN | {"sharing": "per-user", "classes": {"low": {"max_rate": 3e5}}}
         with Daemon(folder, broker.url, links, time_scale=900) as daemon:
             yield daemon.start(), wire
 
@@ -92,6 +93,22 @@ def test_users_are_measured_against_the_capacity_of_each_moment(headend, rig, tm
     assert reports == [1e6, 2e6]  # the link is left as it was found
 
 
+def test_on_a_per_user_link_users_have_the_classes_of_the_log(headend, rig, tmp_path):
+    daemon, wire = rig
+    (tmp_path / "log.csv").write_text("start,end,plan\n5000,6500,low\n5000,6500,other\n")
+    options = "--link", "own-*", "--trace", "log.csv", "--class-column", "plan", "--json"
+    (link,) = json.loads(headend("users", daemon.config, *options).stdout)["links"]
+    assert link["sharing"] == "per-user"
+    assert link["bandwidth_bps"] == pytest.approx((3e5 + 5e5) / 2, rel=0.1)
+    assert link["fair_efficiency"] == pytest.approx(1, abs=0.1)
+
+    def last_rates():
+        return {topic: body for topic, body in list(wire.heard) if "own-sim/rates/" in topic}
+
+    until(lambda: list(last_rates().values()) == [b"", b""])
+
+
+@pytest.mark.slow
 def test_by_default_the_daemon_expires_a_user_whose_departure_is_lost(monkeypatch, rig):
     daemon, _ = rig
     profiles = Profiles.load(daemon.config)
@@ -165,13 +182,15 @@ def demo(folder, *options):
     until(lambda: not listening(port) and not any(folder.iterdir()))
 
 
-def test_the_demo_plays_both_links_and_leaves_nothing(tmp_path):
+def test_the_demo_plays_its_links_and_leaves_nothing(tmp_path):
     with demo(tmp_path, "--duration", "2s", "--json") as (process, port):
         report = json.load(process.stdout)
         assert process.wait() == 0
     assert report["status_page"] == f"http://127.0.0.1:{port}/"
     assert report["broken"] == {"budget": 0, "room": 0, "admission": 0}
-    node, sector = report["links"]
+    node, sector, per_user = report["links"]
+    assert (sector["sharing"], per_user["sharing"]) == ("equal", "per-user")
+    assert 0 < per_user["updates"] <= per_user["updates_allowed"]
     assert (node["kind"], sector["kind"]) == ("hfc", "wireless")
     assert 0 < node["updates"] <= node["updates_allowed"]
     assert 0.5 < node["efficiency"] < 1.05

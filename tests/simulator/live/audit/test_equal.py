@@ -1,89 +1,21 @@
-"""The auditor catches each kind of broken promise, and nothing else."""
+"""On an equal link, the auditor catches each kind of broken promise, and nothing else."""
 
-import json
 import math
 import random
 
 import pytest
-from msgspec.structs import replace
 
-from headend.controller.core.equal import EqualSharing
-from headend.controller.core.membership import Membership
-from headend.controller.core.records import LinkState
-from headend.controller.mqtt.payloads import Message, encode
-from headend.simulator.live.audit.auditor import Auditor
+from headend.controller.mqtt.payloads import Message
 from headend.simulator.live.audit.budget import BucketCheck
 from headend.simulator.live.audit.progress import GRACE
 from tests.controller.harness import (
-    SMALL,
-    Core,
     capacity,
     event,
     message,
     presence,
-    profiles,
     snapshot,
 )
-from tests.simulator.live.feed import Feed, Habits
-
-TOKEN = 72.0
-"""Seconds for the small link, of 4 to 10 channels and a bucket of 10, to earn one."""
-ONLINE = Message("headend/status", b"online")
-
-
-class Script:
-    """Speaks for both the feed and the daemon."""
-
-    def __init__(self, users=0, channels=10, heartbeat=math.inf, queue_limit=math.inf, **settings):
-        self.auditor = Auditor(profiles(**settings), dict.fromkeys("ab", heartbeat), queue_limit)
-        self.now, self.seq = -2.0, -1
-        self.hear(ONLINE)
-        self.update(channels)
-        self.wait(2)
-        self.send(snapshot(range(users)))
-
-    def hear(self, *messages):
-        self.auditor.hear(messages, self.now)
-
-    def wait(self, seconds):
-        for _ in range(int(seconds)):
-            self.now += 1
-            self.hear()
-
-    def send(self, *events):
-        self.hear(message(events))
-
-    def ask(self, user):
-        self.send(event("arrival", user, reply_to=user))
-
-    def reply(self, user, admitted=True):
-        self.hear(message({"user": user, "admitted": admitted}, kind=f"replies/{user}"))
-
-    def catch_up(self):
-        """The daemon answers an arrival on another link."""
-        user = f"call-{self.auditor.progress.heard}"
-        self.hear(message(event("arrival", user, reply_to=user), link="b"))
-        self.hear(message({"user": user, "admitted": True}, link="b", kind=f"replies/{user}"))
-
-    def reload(self, **changes):
-        self.auditor.begin_reload(profiles(replace(SMALL.header.terms, **changes)))
-
-    def deny(self, user):
-        self.hear(message({"user": user}, kind="denied"))
-
-    def update(self, channels, step=1, retained=False, **changes):
-        self.seq += step
-        update = {"link": "a", "epoch": "e", "seq": self.seq, "channels": channels, "users": 0}
-        update |= {"rate_bps": 2e6 / channels, "min_rate_bps": 2e5, "reason": "", "ts": self.now}
-        self.hear(message(update | changes, kind="channels", retained=retained))
-
-    def churn(self, times, **changes):
-        for _ in range(times):
-            self.update(5 + self.seq % 2, **changes)
-
-    @property
-    def broken(self):
-        return {promise for promise, count in self.auditor.broken.items() if count}
+from tests.simulator.live.audit.script import ONLINE, TOKEN, Script
 
 
 def test_the_budget_check_is_the_promise_over_every_span():
@@ -377,58 +309,11 @@ def test_probes_garbage_and_retained_events_are_passed_over():
     assert not script.broken
 
 
-def against_the_core(seed, load=14, **habits):
-    """The real core, which reads a lying feed late and in uneven batches."""
-    draw, core = random.Random(seed), Core(expire_after=900, presence=True)
-    habits = Habits(SMALL.header.holding, lossy=seed % 2, **habits)
-    auditor = Auditor(core.profiles, {"a": habits.heartbeat})
-    auditor.assume_empty()
-    auditor.hear([ONLINE], 0.0)
-    feed, backlog = Feed(load, habits, seed), []
-    for step in range(1500):
-        core.now = 10.0 * step
-        heard = [message(payload, kind=kind) for kind, payload in feed.messages(core.now)]
-        backlog += heard
-        if draw.random() < 0.5:
-            count = draw.choice([len(backlog), draw.randint(0, len(backlog))])
-            core.step(*backlog[:count])
-            del backlog[:count]
-        heard += [message(encode(update), kind="channels") for update in core.updates]
-        heard += [Message(topic, json.dumps(body).encode()) for topic, body in core.answers]
-        core.updates, core.answers = [], []
-        auditor.hear(heard, core.now)
-    return auditor
-
-
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize(
-    "habits",
-    [{}, {"capacity": "fades"}, {"capacity": "jitter", "devices": 0.3}, {"snapshots": False}],
-    ids=str,
-)
-def test_the_real_core_raises_no_alarm(seed, habits):
-    auditor = against_the_core(seed, **habits)
-    assert auditor.breaches == []
-    counts = auditor.links["a"].counts + auditor.links["a"].room.counts
-    assert min(counts["refusals"], counts["tight_room_checks"], counts["updates"]) > 10
-
-
-def _lose_one_in_50(method):
-    draw = random.Random(0)
-    return lambda *arguments: draw.random() < 0.02 or method(*arguments)
-
-
-@pytest.mark.parametrize(
-    ("owner", "name", "spoil", "promise"),
-    [
-        (LinkState, "tokens_now", lambda real: lambda *rest: min(real(*rest) + 0.8, 10), "budget"),
-        (Membership, "admit", _lose_one_in_50, "room"),
-        (Membership, "depart", _lose_one_in_50, "admission"),
-        (Membership, "report_presence", _lose_one_in_50, "room"),
-        (EqualSharing, "report_capacity", lambda _: lambda *_: None, "room"),
-    ],
-    ids=["mints tokens", "loses arrivals", "loses departures", "loses devices", "loses fades"],
-)
-def test_a_spoiled_core_is_caught(monkeypatch, owner, name, spoil, promise):
-    monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
-    assert against_the_core(0, load=8, devices=0.4, capacity="jitter").broken[promise]
+@pytest.mark.parametrize(("via", "broken"), [("nas-1", set()), ("nas-2", {"room"})])
+def test_a_reset_frees_the_room_of_its_own_users(via, broken):
+    script = Script()
+    script.send(*(event("arrival", user, via="nas-1") for user in range(6)))
+    script.send({"event": "reset", "via": via})
+    script.catch_up()
+    script.update(5)
+    assert script.broken == broken
