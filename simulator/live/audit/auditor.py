@@ -20,6 +20,7 @@ from headend.controller.mqtt.payloads import (
     read_events,
     read_presence,
 )
+from headend.controller.mqtt.probe import Probe
 from headend.controller.mqtt.topics import PresenceTopic
 from headend.simulator.live.audit.link import MAX_BREACHES, PROMISES, Breach, LinkAudit, Promise
 from headend.simulator.live.audit.progress import DaemonProgress
@@ -27,7 +28,7 @@ from headend.simulator.live.audit.terms import Configuration
 
 
 class Auditor:
-    """Judges the named links. Any other, such as the daemon's probe, is ignored."""
+    """Judges the named links. Any other is ignored."""
 
     def __init__(
         self, profiles: Profiles, heartbeats: Mapping[str, float], queue_limit: float = math.inf
@@ -53,7 +54,8 @@ class Auditor:
         topics, link = self._topics, next(iter(self.links)) if len(self.links) == 1 else "+"
         inputs = topics.events(link), topics.control(link), *(t.filter for t in self._presence)
         outputs = topics.channels(link), topics.denied(link), topics.replies(link, "#")
-        return [topics.status, *inputs, *outputs, f"{topics.out}/links/{link}/rates/+"]
+        probes = [topics.probe] if link != "+" or topics.shadow else []
+        return [topics.status, *probes, *inputs, *outputs, f"{topics.out}/links/{link}/rates/+"]
 
     def hear(self, messages: Iterable[Message], now: float) -> None:
         """Call this several times a second, with all that has come, if anything."""
@@ -118,6 +120,10 @@ class Auditor:
         link = self.links.get(name)
         if topic == topics.status:
             self.progress.hear_status(payload == b"online")
+        elif topic == topics.probe:
+            if not message.retained:
+                probe = read(payload, Probe)
+                self.progress.hear_message(probe is not None and probe.number > 0)
         elif kind in ("events", "control"):
             if not message.retained:
                 self._hear_events(link, kind, payload)

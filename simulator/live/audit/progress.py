@@ -34,14 +34,14 @@ class DaemonProgress:
         self.heard = self.read = 0
         """The positions of the last message, and of the last that the daemon has surely applied."""
         self.delivered = True
-        """Whether the daemon is sure to get the last message."""
+        """Whether the daemon is sure to get the last message, and by then to know of any loss."""
         self.answered_at = 0.0
         """In online seconds."""
         self.disturbed_at = -math.inf
         """Until then, the daemon may have had cause to doubt its users."""
         self.lost = -1
         """The position of the last message that the daemon may have missed."""
-        self._queue_limit, self._answered = queue_limit, 0
+        self._queue_limit, self._answered, self._awaits_probe = queue_limit, 0, False
 
     @property
     def loss_unnoticed(self) -> bool:
@@ -65,11 +65,13 @@ class DaemonProgress:
         if not online:
             self.disturbed_at = self.moment.now
 
-    def hear_message(self) -> None:
+    def hear_message(self, probe: bool = False) -> None:
+        """The daemon can learn of an overflow only from the next of its probes to get through."""
         self.heard += 1
         # Half, since the daemon's queue also holds retained messages that it asked for.
         overflowing = self.heard - self._answered > self._queue_limit / 2
-        self.delivered = self.subscribed and not (overflowing or self.state_at_risk)
+        self._awaits_probe = overflowing or (self._awaits_probe and not probe)
+        self.delivered = self.subscribed and not (self._awaits_probe or self.state_at_risk)
         if not self.delivered:
             self.lost = self.heard
 

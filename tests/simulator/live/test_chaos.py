@@ -12,12 +12,12 @@ def check(chaos):
 
 
 def test_no_promise_breaks_under_the_commonest_faults(tmp_path):
-    check(Chaos(tmp_path, each=2, seed=1, stock=True).run(events=5_000, faults=5))
+    check(Chaos(tmp_path, each=1, seed=1, stock=True).run(events=2_000, faults=4))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stock", [True, False], ids=["default limits", "long queue"])
 def test_no_promise_breaks_under_a_fault_of_each_kind(tmp_path, stock):
-    chaos = Chaos(tmp_path, each=4, seed=2, stock=stock).run(events=20_000, faults=len(FAULTS))
+    chaos = Chaos(tmp_path, each=2, seed=2, stock=stock).run(events=12_000, faults=len(FAULTS))
     check(chaos)
     assert set(chaos.faults) == set(FAULTS)

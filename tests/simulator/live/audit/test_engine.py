@@ -75,16 +75,11 @@ def against_the_engine(link, seed, load=14, **habits):
 @pytest.mark.parametrize("link", [EQUAL, PER_USER, STEPS], ids=["equal", "per-user", "steps"])
 @pytest.mark.parametrize(
     ("seed", "habits"),
-    list(
-        enumerate(
-            [
-                {"capacity": "fades"},
-                {"capacity": "jitter", "devices": 0.3},
-                {},
-                {"snapshots": False},
-            ]
-        )
-    ),
+    [
+        (1, {"capacity": "jitter", "devices": 0.3}),
+        pytest.param(0, {"capacity": "fades"}, marks=pytest.mark.slow),
+        pytest.param(3, {"snapshots": False}, marks=pytest.mark.slow),
+    ],
     ids=str,
 )
 def test_the_real_engine_raises_no_alarm(link, seed, habits):

@@ -296,7 +296,9 @@ def test_what_a_full_queue_may_have_dropped_is_excused_until_the_daemon_can_know
     script.send(event("arrival", "dropped"))
     script.ask("x")
     script.reply("x", admitted=False)
+    script.catch_up()
     assert script.broken == broken
+    script.hear(message({"event": "probe", "daemon": "d", "started": 0, "number": 9}, "_probe"))
     script.catch_up()
     assert "room" in script.broken
 
