@@ -13,9 +13,9 @@ from tests.simulator.live.chaos import Chaos
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=500_000)
-    parser.add_argument("--faults", type=int, default=72)
-    parser.add_argument("--each", type=int, default=8, help="links of each kind")
+    parser.add_argument("--events", type=int, default=250_000)
+    parser.add_argument("--faults", type=int, default=48)
+    parser.add_argument("--each", type=int, default=4, help="links of each kind")
     parser.add_argument("--stock", action="store_true", help="Mosquitto at its default limits")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a new folder, for the logs and the state")

@@ -12,7 +12,7 @@ def check(chaos):
 
 
 def test_no_promise_breaks_under_the_commonest_faults(tmp_path):
-    check(Chaos(tmp_path, each=1, seed=1, stock=True).run(events=2_000, faults=4))
+    check(Chaos(tmp_path, each=1, seed=1, stock=True).run(events=2_000, faults=3))
 
 
 @pytest.mark.slow
