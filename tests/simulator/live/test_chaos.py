@@ -8,7 +8,6 @@ def check(chaos):
     assert chaos.auditor.unanswered == 0
     assert chaos.leftover_rates == []
     assert min(map(chaos.total, ("updates", "retunes", "tight_room_checks", "refusals"))) > 0
-    assert bool(chaos.overflows) == chaos.stock
 
 
 def test_no_promise_breaks_under_the_commonest_faults(tmp_path):
@@ -21,3 +20,4 @@ def test_no_promise_breaks_under_a_fault_of_each_kind(tmp_path, stock):
     chaos = Chaos(tmp_path, each=2, seed=2, stock=stock).run(events=12_000, faults=len(FAULTS))
     check(chaos)
     assert set(chaos.faults) == set(FAULTS)
+    assert bool(chaos.overflows) == stock
