@@ -132,6 +132,7 @@ class Sheet:
     skipped: int
     """The number of lines above the first of those."""
     content: bytes = field(repr=False)
+    """If it is empty, rows are read from the file itself."""
 
     @property
     def width(self) -> int:
@@ -187,7 +188,8 @@ class Sheet:
         """Each row's line, its cells, and one more column for any cell beyond them."""
         schema = {str(c): pl.Float64 if c in numeric else pl.String for c in range(self.width + 1)}
         return pl.scan_csv(
-            self.content,
+            self.content or self.path.resolve(),
+            glob=False,
             has_header=False,
             separator=self.separator,
             skip_lines=self.skipped,

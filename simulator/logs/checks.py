@@ -59,10 +59,11 @@ def _undo_clean_ups(draft: Draft, first: float) -> None:
     """A stay that a job closed, long after its stop was lost, ends at its last update if any."""
     start, end = draft.start, draft.end
     update = np.full(len(draft), np.nan) if draft.update is None else draft.update
-    stale = reported = np.zeros(len(draft), np.bool_)
-    for column in draft.columns.cause:
-        cause = draft.text(column).fill_null("").str
-        stale, reported = (cause.contains(each).to_numpy() for each in (_CLEANED_UP, _REPORTED))
+    stale, reported = np.zeros((2, len(draft)), np.bool_)
+    if draft.columns.cause:
+        long = np.flatnonzero(end - start > 2 * HOUR)
+        cause = draft.texts(draft.columns.cause, long).to_series().fill_null("").str
+        stale[long], reported[long] = cause.contains(_CLEANED_UP), cause.contains(_REPORTED)
     longest = np.max(end - start, where=~stale & ~np.isnan(end), initial=outliers.LONG)
     long_after = end > start[-1] + max(start[-1] - first, DAY)
     kept_updating = (update < end - 1) & (update > end - 2 * HOUR)

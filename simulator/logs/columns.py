@@ -55,7 +55,6 @@ def find_columns(sheet: Sheet, layout: Layout) -> Columns:
     if call and plain(sheet.header[call[0]]) == "linkedid":
         user = ()  # a call's legs may name different callers
     links = [] if layout.one_link else names.ranked(sheet.header, "link")
-    classes = sheet.find("class") if layout.class_column is None else None
     return replace(
         found,
         update=() if found.event else _stamps_only(sheet, "update", found.times),
@@ -65,7 +64,7 @@ def find_columns(sheet: Sheet, layout: Layout) -> Columns:
         user=tuple(column for column in user if column not in found.times),
         server=_first(sheet, "server"),
         cause=_first(sheet, "cause"),
-        user_class=_named(sheet, layout.class_column) if classes is None else (classes,),
+        user_class=_named(sheet, layout.class_column) or _first(sheet, "class"),
         link=_named(sheet, layout.link_column) or tuple(c for rank in links for c in rank),
         names_users=bool(layout.user_column) or any(map(names.names_someone, others)),
     )

@@ -58,27 +58,35 @@ class Draft:
             self._count(self.amended, reason, stays)
 
     def lines(self) -> pl.Series:
-        return self._own(self.cells.frame["line"])
+        lines = self.cells.frame["line"]
+        return lines if self.rows is None else lines.gather(self.rows)
 
     def text(self, column: int) -> pl.Series:
-        """Each stay's cell, or null. A column that few logs need is read only now."""
-        if str(column) not in self.cells.frame.columns:
-            more = self.cells.sheet.read([column]).frame.select("line", str(column))
-            frame = self.cells.frame.join(more, "line", "left", maintain_order="left")
-            self.cells = Cells(self.cells.sheet, frame)
-        cells = self._own(self.cells.text(column)).cast(pl.String)
-        return cells.set(cells.is_in(MISSING).fill_null(False), None)
+        """Each stay's cell, or null."""
+        return self.texts((column,)).to_series()
 
-    def key(self, columns: Group) -> pl.Series:
+    def texts(self, columns: Group, places: Places | None = None) -> pl.DataFrame:
+        """The cells of these stays, or of all. Columns that few logs need are read only now."""
+        names, frame = [str(column) for column in dict.fromkeys(columns)], self.cells.frame
+        frame = frame.select("line", *(name for name in names if name in frame.columns))
+        if self.rows is not None:
+            frame = frame[self.rows if places is None else self.rows[places]]
+        elif places is not None:
+            frame = frame[places]
+        if unread := [int(name) for name in names if name not in frame.columns]:
+            more = self.cells.sheet.read(unread, lines=None if places is None else frame["line"])
+            frame = frame.join(more.frame, "line", "left", maintain_order="left")
+        cells = pl.col(names).cast(pl.String)
+        return frame.select(pl.when(~cells.is_in(MISSING)).then(cells))
+
+    def key(self, columns: Group, places: Places | None = None) -> pl.Series:
         """A number shared by stays that agree in these columns, or null if all are empty."""
         if not columns:
-            return pl.repeat(None, len(self), dtype=pl.UInt64, eager=True)
-        frame = pl.DataFrame([self.text(column) for column in dict.fromkeys(columns)])
+            count = len(self if places is None else places)
+            return pl.repeat(None, count, dtype=pl.UInt64, eager=True)
+        frame = self.texts(columns, places)
         empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         return frame.hash_rows().set(empty, None)
-
-    def _own(self, cells: pl.Series) -> pl.Series:
-        return cells if self.rows is None else cells.gather(self.rows)
 
     def _count(self, counts: dict[str, Found], reason: str, stays: Mask) -> None:
         lines, before = self.lines().filter(stays), counts.get(reason, Found(0, 0, []))

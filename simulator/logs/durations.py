@@ -43,7 +43,7 @@ def read_durations(cells: Cells, column: int, unit: str | None) -> tuple[Floats,
     distinct = text.fill_null("").unique()
     places = text.fill_null("").cast(pl.Enum(distinct)).to_physical().to_numpy()
     parts = distinct.str.extract_groups(_SPELLING).struct.unnest()
-    numbers = parts.select(pl.all().str.replace(",", ".").cast(pl.Float64)).to_numpy()
+    numbers = parts.select(pl.all().str.replace(",", ".").cast(pl.Float64, strict=False)).to_numpy()
     given = ~np.isnan(numbers)
     sizes = np.tile([*_PARTS.values(), DAY, HOUR, 60, 1, SECONDS_IN[unit or "s"]], (len(given), 1))
     worded = given[:, : len(_PARTS) + 1].any(axis=1)

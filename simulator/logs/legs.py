@@ -15,17 +15,25 @@ def join_legs(draft: Draft, by_link: bool) -> None:
     if columns.event or not (ids := columns.call or columns.session):
         return
     shared = _bridged(*map(draft.text, ids)) if len(ids) == 2 else draft.text(ids[0])
-    distinct = shared.drop_nulls().hash().n_unique()
+    hashes = shared.hash().set(shared.is_null(), None)
+    distinct = hashes.drop_nulls().n_unique()
     placeholder = len(draft) > (20 if distinct == 1 else 1000 * distinct)
-    if distinct == shared.count() or placeholder:
+    if distinct == hashes.count() or placeholder:
         return
     others = (*columns.user, *columns.server) if len(ids) == 1 else ()
     others += columns.link if by_link else ()
+    sharing = (hashes.is_duplicated() & hashes.is_not_null()).arg_true().to_numpy()
     stays = pl.DataFrame(
-        {"id": shared.hash(), "of": draft.key(others), "start": draft.start, "end": draft.end}
-    )
-    stays = stays.with_row_index("place").filter(shared.is_not_null()).sort("id", "of", "place")
-    reached = pl.col("end").cum_max().shift().over("id", "of")
+        {
+            "id": hashes.gather(sharing),
+            "of": draft.key(others, sharing),
+            "place": sharing,
+            "start": draft.start[sharing],
+            "end": draft.end[sharing],
+        }
+    ).sort("id", "of", "place")
+    stays = stays.with_columns(run=pl.struct("id", "of").rle_id())
+    reached = pl.col("end").cum_max().shift().over("run")
     joins = pl.col("start") <= reached + (_CALL_GAP if columns.call else _SESSION_GAP)
     stays = stays.with_columns(joins=joins.fill_null(False))
     stays = stays.with_columns(pl.col("end").max().over((~pl.col("joins")).cum_sum()))

@@ -18,7 +18,7 @@ _STRAYS = 0.05
 
 def link_names(draft: Draft) -> pl.Series:
     """Each stay's link, from the column that was named. Two columns are joined by a hyphen."""
-    parts = pl.DataFrame([draft.text(column) for column in dict.fromkeys(draft.columns.link)])
+    parts = draft.texts(draft.columns.link)
     return parts.select(pl.concat_str(pl.all(), separator="-")).to_series()
 
 

@@ -61,6 +61,7 @@ _ROLES = {
         f"|call) ?(?:time|length|(?= ?(?:min|sec|hour))){_SPAN_UNIT}"
         f"|time ?(?:online|connected|used|spent){_SPAN_UNIT}|billsec|(?:minutes|hours) used",
     ),
+    "class": ("class",),
     "delay": ("acctdelaytime",),
     "event": ("(?:acct)?statustype", "(?:event|record|message)(?:type|name)?|action|activity|type"),
     "call": ("linkedid", "(?:global)?callid(?:callid)?", "uniqueid"),

@@ -142,11 +142,12 @@ def _stays(draft: Draft, events: pl.DataFrame, nested: bool) -> pl.DataFrame:
     )
     filled = (frame[name].clone().scatter(stays["row"], stays[name]) for name in texts)
     draft.cells = Cells(draft.cells.sheet, frame.with_columns(filled))
-    # A stay around others of its user is a second device, unless it is far longer than any: then
-    # one stay's stop and a later one's start were lost.
+    # A stay around others of its user is a second device. But if such stays are mostly far longer
+    # than the others, each joins a start whose stop was lost to a stop whose start was.
     length, around = pl.col("end") - pl.col("start"), pl.col("around")
     longest = (3 * length.filter(~around).quantile(0.99)).clip(HOUR)
     false = (around & (length > longest)).fill_null(False)
+    false &= 4 * false.sum() > (around & length.is_not_null()).sum()
     return stays.with_columns(end=pl.when(~false).then("end"))
 
 

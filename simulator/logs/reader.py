@@ -51,9 +51,9 @@ def _read(path: Path, layout: Layout) -> tuple[Draft, datetime | None]:
 def _cells(sheet: Sheet, columns: Columns, layout: Layout) -> Cells:
     """One pass over the file, for the rows that have a time. `Draft.text` reads other columns."""
     wanted = [*columns.times, *columns.update, *columns.call, *columns.session]
-    wanted += [*columns.link, *columns.user_class]
+    wanted += [*columns.link, *columns.user_class, *columns.server]
     if columns.event:
-        wanted += [*columns.event, *columns.delay, *columns.user, *columns.server, *columns.cause]
+        wanted += [*columns.event, *columns.delay, *columns.user, *columns.cause]
     frame = sheet.read(wanted, numeric_columns(sheet, columns, layout)).frame
     times = [str(column) for column in set(columns.times)]
     if all(frame[name].null_count() for name in times):

@@ -9,13 +9,14 @@ import polars as pl
 from polars import selectors
 
 from headend.errors import InputError
-from headend.simulator.delimited import MAX_COLUMNS, Sheet, as_text, open_sheet, plain, read_file
+from headend.simulator.delimited import MAX_COLUMNS, Known, Sheet, as_text, open_sheet, plain, read_file
 from headend.simulator.logs import detail, names
 from headend.simulator.logs.headless import usual_header
 from headend.simulator.logs.layout import Layout
 from headend.simulator.logs.shapes import Shape, shape_of
 
 _SAMPLE_ROWS = 100
+_LARGE = 100 << 20
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -43,15 +44,23 @@ def open_table(path: Path, layout: Layout) -> Sheet:
             content = content.removeprefix(b"\xef\xbb\xbf")
             return _from_frame(path, read(content, infer_schema_length=None).lazy())
         if detail.is_detail(head):
-            return _from_frame(path, detail.scan(as_text(path, content)), numbered=True)
+            packets = detail.read(as_text(path, content), _headings(layout))
+            return _from_frame(path, packets.lazy(), numbered=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _damaged(path, error) from error
-    return _from_text(path, layout, content)
+    sheet = _from_text(path, layout, content)
+    # A large file that needed no unpacking or tidying is better left on the disk.
+    on_disk = sheet.content is content and _LARGE < len(content) == path.stat().st_size
+    return replace(sheet, content=b"") if on_disk else sheet
+
+
+def _headings(layout: Layout) -> Known:
+    given = {plain(name) for name in layout.column_names if not name.isdigit()}
+    return lambda name: name in given or names.is_heading(name)
 
 
 def _from_text(path: Path, layout: Layout, content: bytes) -> Sheet:
-    given = {plain(name) for name in layout.column_names if not name.isdigit()}
-    sheet = open_sheet(path, lambda name: name in given or names.is_heading(name), content)
+    sheet = open_sheet(path, _headings(layout), content)
     if any(shape_of([cell]) is Shape.STAMP for cell in sheet.header):
         sheet = open_sheet(path, (), content)  # that was a row of data, with a word like Hangup
     if not sheet.header and len(sheet.sample) > 1:
