@@ -1,7 +1,7 @@
 """The one error that users see, and checks that raise it."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
@@ -20,6 +20,12 @@ class InputError(Exception):
     def respelled(self, spell: Callable[[str, str], str]) -> str:
         """The message, with each parameter as `spell(name, value)`. The value may be empty."""
         return _PARAMETER.sub(lambda found: spell(*found.groups()), str(self))
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """Users' names for a message: quoted, and with a count of any that are left out."""
+    shown = ", ".join(repr(name[:64]) + "..." * (len(name) > 64) for name in names[:most])
+    return shown + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def check_range(parameter: str, value: float | None, low: float, high: float) -> None:

@@ -43,12 +43,6 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def some_of(names: Sequence[str], most: int) -> str:
-    """Users' text for a message: quoted, and with a count of any that are left out."""
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
-    return shown + f" and {len(names) - most:,} more" * (len(names) > most)
-
-
 @dataclass(frozen=True)
 class Cells:
     """Some columns of a sheet, without the rows in which all of them are empty."""
@@ -270,7 +264,12 @@ def _is_comment(line: str) -> bool:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    line = line.removeprefix("# ").replace("\r", "").strip(" ")[: csv.field_size_limit()]
+    line = (
+        line.removeprefix("# ")
+        .removeprefix("#Fields: ")
+        .replace("\r", "")
+        .strip(" ")[: csv.field_size_limit()]
+    )
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 

@@ -14,7 +14,7 @@ from headend.controller.config.broker import Broker, parse_url
 from headend.controller.config.sharing import SHARING_KEYS, read_sharing
 from headend.controller.config.yaml_reader import Section
 from headend.controller.mqtt.topics import PROBE_LINK, PresenceTopic, Topics, is_level, is_topic
-from headend.errors import Errors, InputError
+from headend.errors import Errors, InputError, some_of
 from headend.policies.per_user.terms import Rates
 from headend.policies.policy import Policy
 from headend.policies.terms import Terms, channel_range
@@ -110,8 +110,7 @@ class Config:
         own = next((entry for entry in self.entries if entry.name == name), None)
         if entry := own or (name and self.entry_for(name)):
             return entry
-        names = ", ".join(repr(entry.name) for entry in self.entries[:10])
-        names += f" and {len(self.entries) - 10:,} more" * (len(self.entries) > 10)
+        names = some_of([entry.name for entry in self.entries], 10)
         cause = f"no entry matches {name!r}" if name else "there are several entries"
         raise InputError(f"{self.path}: {cause} under links. Choose `link=` from {names}.")
 

@@ -1,13 +1,12 @@
 """Plans, simulates and trains every link of a log in one run, on all cores."""
 
 import re
-import zlib
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from headend.api.fleet_entries import Entries, match_entries, policy_paths
 from headend.api.planning import check_plan
 from headend.api.simulation import simulate
 from headend.api.traffic import Log
@@ -20,9 +19,8 @@ from headend.parallel import in_parallel
 from headend.policies.policy import Policy
 from headend.progress import Progress, StageProgress, silent, stage
 from headend.simulator.capacity import Fades
-from headend.simulator.delimited import some_of
 from headend.simulator.fitting.fit import halves
-from headend.simulator.per_user.chunks import Mix, check_mix
+from headend.simulator.per_user.chunks import Mix
 from headend.simulator.planning import fleet as rows
 from headend.simulator.planning.fleet import BLOCKING, EFFICIENCY, LinkRow
 from headend.simulator.scoring.score import simulate as score
@@ -59,14 +57,14 @@ def simulate_fleet(
     Args:
         config: A configuration file, or a mapping with the same keys.
         log: One that was read with `link_column`.
-        link: An entry of `links`: score only its links or, if it matches none, all under it.
+        link: Score only this link, or this entry's links; or all under it, if it matches none.
         capacity: Fades to generate, the same on every link.
         mix: On per-user links with classes, how common each class is.
         progress: Called with the name of each stage and the share of it that is done.
         options: `simulate`'s `rivals`, `blind_at` and `span`.
     """
     settings = read(config)
-    entries = _entries(settings, log, link, mix)
+    log, entries = match_entries(settings, log, link, mix)
     refuse_single(capacity=None if isinstance(capacity, Fades) else capacity, **options)
     policies = dict(settings.policies)
     for entry in {each.name: each for each in entries.values() if each}.values():
@@ -99,7 +97,7 @@ def plan_fleet(
     Args:
         config: A configuration file, or a mapping with the same keys. It needs no policy file.
         log: One that was read with `link_column`.
-        link: An entry of `links`: plan only its links or, if it matches none, all under it.
+        link: As for `simulate_fleet`.
         budgets: More updates an hour to score each link at.
         target: The efficiency to find each link's least budget for. By default, 0.9 for the
             links that fall short of that. On a per-user link, it is a fair efficiency.
@@ -107,7 +105,7 @@ def plan_fleet(
         mix: On per-user links with classes, how common each class is.
         progress: Called with the name of each stage and the share of it that is done.
     """
-    entries = _entries(read(config), log, link, mix)
+    log, entries = match_entries(read(config), log, link, mix)
     check_plan(budgets, target, blocking)
     asked = sorted(set(map(float, budgets)))
 
@@ -132,16 +130,16 @@ def train_fleet(
     Args:
         config: A configuration file, or a mapping with the same keys.
         log: One that was read with `link_column`.
-        link: An entry of `links`: train only its links or, if it matches none, all under it.
+        link: As for `simulate_fleet`.
         save: A folder to write a file for each link in. True writes a link's own policy file if
             no other link runs on it, and otherwise uses a folder beside the configuration.
         progress: Called with the name of each stage and the share of it that is done.
         options: `train`'s `levels`, `method`, `memory`, `gain` and `hysteresis`.
     """
     settings = read(config)
-    entries = _entries(settings, log, link, None)
+    log, entries = match_entries(settings, log, link, None)
     refuse_single(**options)
-    paths = _policy_paths(settings, entries, save) if save else {}
+    paths = policy_paths(settings, entries, save) if save else {}
 
     def job(row: LinkRow, entry: Entry, own: Log, report: Progress) -> LinkRow:
         if entry.per_user or not _long_enough(own):
@@ -170,33 +168,10 @@ def train_fleet(
     return _each_link(job, log, entries, stage(progress, "Fitting"))
 
 
-def _entries(
-    settings: Config, log: Log, link: str | None, mix: Mix | None
-) -> dict[str, Entry | None]:
-    """Each link's entry, as the daemon matches it. A chosen one that matches none is for all."""
-    if not log.links:
-        raise InputError(f"Read {log.path} with `link_column=`, to tell its links apart.")
-    entries = {name: settings.entry_for(name) for name in log.links}
-    if link is not None or (len(settings.entries) == 1 and not any(entries.values())):
-        chosen = settings.pick(link)
-        own = {name: entry for name, entry in entries.items() if entry is chosen}
-        entries = dict.fromkeys(own or entries, chosen)
-    elif not any(entries.values()):
-        raise InputError(
-            f"{settings.path}: no entry under links matches any link of {log.path}: "
-            f"{some_of(list(entries), 5)}. Name entries after them, or with a pattern such as "
-            "'*'; or choose one entry for them all with `link=`."
-        )
-    used = list({each.name: each for each in entries.values() if each}.values())
-    for entry in [each for each in used if each.rates.classes] or used[:1]:
-        check_mix(mix, entry.rates)
-    return entries
-
-
 def _each_link(
     job: Callable[[LinkRow, Entry, Log, Progress], LinkRow],
     log: Log,
-    entries: dict[str, Entry | None],
+    entries: Entries,
     progress: Progress,
 ) -> Fleet:
     def run(name: str, report: Progress) -> LinkRow:
@@ -241,26 +216,6 @@ def _long_enough(log: Log) -> bool:
     except InputError:
         return False
     return True
-
-
-def _policy_paths(
-    settings: Config, entries: dict[str, Entry | None], save: bool | AnyPath
-) -> dict[str, Path]:
-    beside = settings.path.with_name(f"{settings.path.stem}-policies")
-    folder = beside if isinstance(save, bool) else Path(save)
-    sharing = Counter(entry.policy.resolve() for entry in settings.entries if entry.policy)
-    spellings, paths = Counter(name.casefold() for name in entries), {}
-    for name, entry in entries.items():
-        own = entry.policy if entry and entry.name == name and not entry.is_glob else None
-        if save is True and own and sharing[own.resolve()] == 1 and own not in settings.policies:
-            paths[name] = own
-            continue
-        # A name from a log may hold anything, and some file systems ignore letter case.
-        stem = re.sub(r"^[-.]|[^A-Za-z0-9.-]", "_", name)[:100]
-        if stem != name or spellings[name.casefold()] > 1:
-            stem += f"+{zlib.crc32(name.encode()):08x}"
-        paths[name] = folder / f"{stem}.npz"
-    return paths
 
 
 def _make_folder(folder: Path) -> None:

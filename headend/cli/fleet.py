@@ -31,6 +31,7 @@ def print_fleet(fleet: "Fleet", log: "Log", json: bool) -> None:
         "load": (lambda row: row.mean_load, ",.1f"),
         "peak": (lambda row: row.peak_load, ",.1f"),
         "refused": (lambda row: row.denied_share, ".2%"),
+        "overfull": (lambda row: getattr(row.result, "overfull_share", 0) or None, ".2%"),
         "efficiency": (lambda row: row.efficiency, ".4f"),
         "fair": (lambda row: row.fair_efficiency, ".4f"),
         "built-in": (lambda row: getattr(row.result, "built_in", None), ".4f"),

@@ -71,7 +71,7 @@ def users(
     profiles = Profiles.load(config)
     workload = workload_for(
         profiles,
-        options.traffic(options.seed).traffic,
+        options.traffic(options.seed, link).traffic,
         link=link,
         kind=kind,
         speed=speed,

@@ -6,6 +6,7 @@ import polars as pl
 from headend.errors import InputError
 from headend.simulator.logs import outliers
 from headend.simulator.logs.draft import Draft, Places
+from headend.simulator.logs.layout import Layout
 from headend.simulator.logs.legs import join_legs
 from headend.simulator.logs.open_stays import close_open
 from headend.simulator.traffic import DAY, HOUR, Floats
@@ -16,7 +17,7 @@ _REPORTED = "(?i)user.?request|lost.?carrier|(?:idle|session).?timeout|normal"
 """Causes of a stay's end that a clean-up job writes, and that only an access server does."""
 
 
-def check(draft: Draft, by_link: bool) -> None:
+def check(draft: Draft, layout: Layout) -> None:
     """Afterwards the stays are in order of start, and each ends after it starts."""
     if draft.columns.names_users and not draft.columns.event:
         _drop_repeats(draft)
@@ -35,11 +36,12 @@ def check(draft: Draft, by_link: bool) -> None:
         draft.drop("far_off", draft.start > last)
     if longest > outliers.LONG:
         _undo_clean_ups(draft, first)
-    _refuse_impossible(draft)
+    if not layout.duration_unit:
+        _refuse_impossible(draft)
     close_open(draft)
     if draft.start[0] < first:  # a stay that lasts into the rest of the log belongs to it
         draft.drop("far_off", draft.end < first - DAY)
-    join_legs(draft, by_link)
+    join_legs(draft, by_link=bool(layout.link_column))
 
 
 def _drop_repeats(draft: Draft) -> None:
@@ -90,7 +92,7 @@ def _refuse_impossible(draft: Draft) -> None:
             f"{sheet.path}: stays of about {format_duration(usual)} can't be right in a log that "
             f"is {format_duration(seconds)} long. Either column {sheet.name(columns.times[0])} is "
             "not what it seems, so give `date_format=` or `time_unit=`; or column "
-            f"{sheet.name(columns.duration[0])} is in another unit, so give `duration_unit=`."
+            f"{sheet.name(columns.duration[0])} needs its unit, so give `duration_unit=`."
         )
 
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from headend.errors import InputError
-from headend.simulator.delimited import Sheet, plain, some_of
+from headend.errors import InputError, some_of
+from headend.simulator.delimited import Sheet, plain
 from headend.simulator.logs import names
 from headend.simulator.logs.layout import Layout
 from headend.simulator.logs.names import EventKind
@@ -50,10 +50,9 @@ def find_columns(sheet: Sheet, layout: Layout) -> Columns:
     found = _find_times(sheet, layout)
     others = [name for c, name in enumerate(sheet.header) if c not in found.times]
     user = _named(sheet, layout.user_column) or (*_first(sheet, "device"), *_first(sheet, "user"))
-    legs = sheet.find("uuid"), sheet.find("bleg_uuid")
-    call = _first(sheet, "call") if None in legs else tuple(c for c in legs if c is not None)
-    if call and plain(sheet.header[call[0]]) == "linkedid":
-        user = ()  # a call's legs may name different callers
+    call = _call(sheet)
+    if call and sheet.find("linkedid", "leg", "legid") is not None:
+        user = ()  # a call's legs may name different users
     links = [] if layout.one_link else names.ranked(sheet.header, "link")
     return replace(
         found,
@@ -71,29 +70,29 @@ def find_columns(sheet: Sheet, layout: Layout) -> Columns:
 
 
 def _find_times(sheet: Sheet, layout: Layout) -> Columns:
-    start, end = _named(sheet, layout.start_column), _named(sheet, layout.end_column)
-    duration = _named(sheet, layout.duration_column)
-    chosen = bool(end or duration)
-    if not (end and duration):
-        start = start or _usual(sheet, "start", (*end, *duration))
-    if not chosen or not (start or end):
+    end, duration = _named(sheet, layout.end_column), _named(sheet, layout.duration_column)
+    start = _named(sheet, layout.start_column) or _usual(sheet, "start", (*end, *duration))
+    chosen = bool(end or duration)  # naming one of the two ignores the other, if it can be spared
+    if not end and not (chosen and start):
         end = _usual(sheet, "end", (*start, *duration))
-    if not chosen and not end and start:
-        duration = _duration(sheet, start)
-        end = () if duration else _stamps_only(sheet, "update", start)  # first and last seen
-    elif not duration and not (start and end):
-        duration = _duration(sheet, (*start, *end))
-    elif not chosen:
-        duration = _usual(sheet, "duration", (*start, *end))
     # A column such as `timestamp` says when, but not what happened then.
-    moment = () if start or (end and duration) else _usual(sheet, "moment", (*end, *duration))
+    moment = () if start else _usual(sheet, "moment", (*end, *duration))
+    if end and len(moment) == 1 and _is_date(sheet, *moment):
+        moment = ()  # it is the end's own date
+    if not duration and not ((start or moment) and end):
+        taken = *start, *moment, *end
+        duration = _usual(sheet, "duration", taken) or _usual(sheet, "part", taken)
+    elif not chosen:
+        duration = _usual(sheet, "duration", (*start, *moment, *end))
+    if start and not end and not duration:
+        end = _stamps_only(sheet, "update", start)  # first seen and last seen
     event = _named(sheet, layout.event_column)
     if not event and not (start and end):
-        event = _event(sheet, duration, sure_of_start=bool(start))
+        event = _event(sheet, start, duration)
     if event:
         start, end = start or moment or end, ()
-    elif duration and moment and _stamped_at_the_end(sheet, duration):
-        end = moment
+    elif moment and duration and _stamped_at_the_end(sheet, moment, end, duration):
+        end = end or moment
     else:
         start = start or moment
     if not (start if event else sum(map(bool, (start, end, duration))) > 1):
@@ -133,19 +132,26 @@ def _first(sheet: Sheet, role: str) -> Group:
     return tuple(sorted(found, key=lambda column: not cells_of(sheet, column))[:1])
 
 
+def _call(sheet: Sheet) -> Group:
+    own, partner, channel = map(sheet.find, ("uuid", "bleg_uuid", "channel"))
+    if own is not None and partner is not None:
+        return own, partner
+    caller = () if channel is None or sheet.find("dstchannel") is None else (channel,)
+    return _first(sheet, "call") or caller
+
+
 def _stamps_only(sheet: Sheet, role: str, taken: Group) -> Group:
     whole = Shape.STAMP, Shape.NUMBER, Shape.EMPTY
     return tuple(c for c in _first(sheet, role) if c not in taken and shape_in(sheet, c) in whole)
 
 
-def _duration(sheet: Sheet, taken: Group) -> Group:
-    return _usual(sheet, "duration", taken) or _usual(sheet, "part", taken)
-
-
 def _usual(sheet: Sheet, role: str, taken: Group) -> Group:
     """The column of times that the role's surest name picks out. Two that could be are refused."""
     lengths = role in ("duration", "part")
-    for rank in names.ranked(sheet.header, role):
+    ranks = names.ranked(sheet.header, role)
+    if role in ("start", "end"):
+        ranks[-1] = [column for column in ranks[-1] if _guess_holds(sheet, column, role, taken)]
+    for rank in ranks:
         shapes = {c: shape_in(sheet, c) for c in rank if c not in taken}
         found = [c for c in shapes if shapes[c] in (_LENGTHS if lengths else _MOMENTS)]
         # In a list of calls, numbers under these names are telephone numbers.
@@ -165,7 +171,7 @@ def _usual(sheet: Sheet, role: str, taken: Group) -> Group:
         if len(found) > 1:
             role = {"moment": "start", "part": "duration"}.get(role, role)
             raise InputError(
-                f"{sheet.path}: {' and '.join(map(sheet.name, found[:2]))} could each be the "
+                f"{sheet.path}: {some_of([sheet.header[c] for c in found], 5)} could each be the "
                 f"{role} of a stay. Choose with `{role}_column=`."
             )
         if found:
@@ -173,16 +179,29 @@ def _usual(sheet: Sheet, role: str, taken: Group) -> Group:
     return ()
 
 
-def _event(sheet: Sheet, duration: Group, sure_of_start: bool) -> Group:
+def _guess_holds(sheet: Sheet, column: int, role: str, taken: Group) -> bool:
+    """A name such as `queue_exit` counts only over plain times, and if nothing surer will do."""
+    if role == "start" and sheet.find("calldate") is not None:
+        return False
+    if role == "end" and taken and any(names.ranked(sheet.header, "duration")):
+        return False
+    if shape_in(sheet, column) is not Shape.NUMBER:
+        return True
+    unix = all(re.match(r"\d{9}", cell) for cell in cells_of(sheet, column)[:3])
+    return unix or "time" in plain(sheet.name(column))
+
+
+def _event(sheet: Sheet, start: Group, duration: Group) -> Group:
     """A column that says, of a good part of the rows, that a stay starts, goes on or stops."""
     radius, usual = names.ranked(sheet.header, "event")
-    for column in (*radius, *usual, *range(sheet.width if sheet.header else 0)):
+    if radius and not start:
+        return (radius[0],)
+    others = [] if start and duration and names.is_start(sheet.name(start[0])) else sheet.header
+    for column in (*radius, *sorted(range(len(others)), key=lambda c: c not in usual)):
         rows = [row for row in sheet.sample if len(row) > max((column, *duration))]
         words = {row[column] for row in rows}
-        if column in radius and not sure_of_start:
-            return (column,)
-        if len(words) > 20:
-            continue
+        if len(words) > 20 or (duration and {"in", "out"} & set(map(plain, words))):
+            continue  # free text, or the direction of a call
         meanings = {word: names.event_kind(word) for word in words}
         kinds = [meanings[row[column]] for row in rows]
         if 3 * sum(map(bool, kinds)) <= len(kinds):
@@ -191,15 +210,18 @@ def _event(sheet: Sheet, duration: Group, sure_of_start: bool) -> Group:
             return (column,)
         # With durations, a status such as "online" or "closed" may describe a whole stay.
         started = [r[duration[0]] for r, k in zip(rows, kinds, strict=True) if k is EventKind.START]
-        lasting = sum(bool(re.search("[1-9]", cell)) for cell in started)
-        if 2 * lasting < len(started) or (column in usual and not started and not sure_of_start):
+        lasting = sum(bool(re.match("[^.,]*[1-9]", cell)) for cell in started)
+        if 2 * lasting < len(started) or (column in usual and not started and not start):
             return (column,)
     return ()
 
 
-def _stamped_at_the_end(sheet: Sheet, duration: Group) -> bool:
-    """RADIUS tells a session's time only afterwards, as any record tells why a stay ended."""
-    return plain(sheet.name(duration[0])) == "acctsessiontime" or bool(_first(sheet, "cause"))
+def _stamped_at_the_end(sheet: Sheet, moment: Group, end: Group, duration: Group) -> bool:
+    """RADIUS Stop records and W3C streaming logs are stamped as they are written."""
+    if end:  # then the end and the duration are enough, unless the stamp is surely the start
+        return len(moment) == 1 and plain(sheet.name(*moment)) in ("timestamp", "ts")
+    known = plain(sheet.name(duration[0])) in ("acctsessiontime", "xduration")
+    return known or sheet.find("acctterminatecause") is not None
 
 
 def _whole_moment(sheet: Sheet, moment: Group, taken: Group, layout: Layout) -> Group:

@@ -32,7 +32,9 @@ def join_legs(draft: Draft, by_link: bool) -> None:
             "end": draft.end[sharing],
         }
     ).sort("id", "of", "place")
-    stays = stays.with_columns(run=pl.struct("id", "of").rle_id())
+    # With no user named, a session may be a meeting, so only rows with one start are one stay.
+    alike = ("id", "of") if columns.call or columns.user else ("id", "of", "start")
+    stays = stays.with_columns(run=pl.struct(alike).rle_id())
     reached = pl.col("end").cum_max().shift().over("run")
     joins = pl.col("start") <= reached + (_CALL_GAP if columns.call else _SESSION_GAP)
     stays = stays.with_columns(joins=joins.fill_null(False))

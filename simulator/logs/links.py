@@ -1,14 +1,14 @@
 """Tells a log's links apart, and gives each its own stays."""
 
-from dataclasses import replace
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
 from headend.errors import InputError
 from headend.simulator.logs.columns import Group
-from headend.simulator.logs.draft import Draft
+from headend.simulator.logs.draft import Draft, Places
 from headend.simulator.traffic import Classes, Trace
 
 MAX_LINKS = 100_000
@@ -48,15 +48,28 @@ def split(draft: Draft, trace: Trace) -> dict[str, Trace]:
             f"and the most is {MAX_LINKS:,}. Give another `link_column=`."
         )
     order = codes.astype(np.min_scalar_type(len(names))).argsort(kind="stable")
-    start, end = trace.start[order], trace.end[order]
-    rows = order if trace.rows is None else trace.rows[order]
-    classes = trace.classes and Classes(trace.classes.names, trace.classes.codes[order])
-    links = {}
-    for name, edges in zip(names, pairwise([0, *np.bincount(codes).cumsum()]), strict=True):
-        own = slice(*edges)
-        links[name] = Trace(start[own], end[own], rows=rows[own])
-        if classes:  # only its own, since RADIUS may give each session a class
-            used, numbers = np.unique(classes.codes[own], return_inverse=True)
-            own_classes = Classes([classes.names[each] for each in used], numbers)
-            links[name] = replace(links[name], classes=own_classes)
-    return links
+    parts = np.split(order, np.bincount(codes).cumsum()[:-1])
+    return {name: part_of(trace, places) for name, places in zip(names, parts, strict=True)}
+
+
+def part_of(trace: Trace, places: Places) -> Trace:
+    """These stays, with only their own classes, since RADIUS may give each session one."""
+    classes = None
+    if trace.classes:
+        used, codes = np.unique(trace.classes.codes[places], return_inverse=True)
+        classes = Classes([trace.classes.names[each] for each in used], codes)
+    rows = places if trace.rows is None else trace.rows[places]
+    return Trace(trace.start[places], trace.end[places], rows=rows, classes=classes)
+
+
+def regrouped(
+    whole: Trace, links: dict[str, Trace], name: Callable[[str], str]
+) -> dict[str, Trace]:
+    """The same stays, with each link renamed. Links that get one name become one."""
+    rows = np.arange(len(whole.start)) if whole.rows is None else whole.rows
+    place = np.empty(rows.max() + 1, np.int64)
+    place[rows] = np.arange(len(rows))
+    parts = defaultdict(list)
+    for old, trace in links.items():
+        parts[name(old)].append(place[trace.rows])
+    return {new: part_of(whole, np.sort(np.concatenate(each))) for new, each in parts.items()}

@@ -49,6 +49,7 @@ _ROLES = {
     "moment": (
         "calldate|date|day|time|datetime|timestamp|ts",
         f"(?:event|log|record)(?:date|time){_WHEN}|(?:date|time){_WHEN}{_UNIT}|when|timeofday",
+        f"calltime|(?:date|time)?created{_WHEN}",
     ),
     "update": (f"(?:{_UPDATES}){_WHEN}",),
     "duration": (
@@ -59,17 +60,21 @@ _ROLES = {
         f"(?:.* )?(?:duration|up ?time|session (?:time|length)|^length|hours){_SPAN_UNIT}",
         "(?:.* )?(?:talk|online|connect(?:ed|ion)|air|listen(?:ing)?|watch|view(?:ing)?|usage"
         f"|call) ?(?:time|length|(?= ?(?:min|sec|hour))){_SPAN_UNIT}"
-        f"|time ?(?:online|connected|used|spent){_SPAN_UNIT}|billsec|(?:minutes|hours) used",
+        f"|time ?(?:online|connected|used|spent){_SPAN_UNIT}|total ?time{_SPAN_UNIT}"
+        "|billsec|(?:seconds|minutes|hours) (?:used|connected|online)",
     ),
     "class": ("class",),
     "delay": ("acctdelaytime",),
-    "event": ("(?:acct)?statustype", "(?:event|record|message)(?:type|name)?|action|activity|type"),
+    "event": (
+        "(?:acct)?statustype",
+        "x?(?:event|record|message)(?:type|name)?|action|activity|type",
+    ),
     "call": ("linkedid", "(?:global)?callid(?:callid)?", "uniqueid"),
     "session": ("(?:acct)?sessionid", "acctunique(?:session)?id|session|conn(?:ection)?(?:id)?"),
     "device": ("callingstationid", "(?:client|user|device)?mac(?:addr(?:ess)?)?|device(?:id)?"),
     "user": (
         "user(?:name|id)?",
-        "(?:client|subscriber|customer|account|member|viewer|listener)(?:id|name)?|commonname"
+        "c?(?:client|subscriber|customer|account|member|viewer|listener)(?:id|name)?|commonname"
         "|email|imsi|msisdn|src|caller(?:id)?(?:number)?",
         "name|host(?:name)?|(?:client|framed|remote|source)?ip(?:addr(?:ess)?)?",
     ),
@@ -108,11 +113,11 @@ class EventKind(IntEnum):
 _EVENTS = {
     EventKind.OTHER: "fail.*|denied|reject.*|error|attempt|invalid|tunnel (?:link|start|stop)",
     EventKind.RESTART: "accounting ?o(?:n|ff)",
-    EventKind.UPDATE: "interim(?:update)?|update|(?:keep)?alive|heartbeat|renew(?:al|ed)?",
+    EventKind.UPDATE: "interim(?:update)?|update|(?:keep)?alive|heartbeat|renew(?:al|ed)?|old",
     EventKind.STOP: f"{_ENDS.removesuffix('|to')}|{_MORE_ENDS}|log o(?:ut|ff)|offline|down|out"
-    "|deauth.*|disassociate|departed|expired?|kick(?:ed)?|terminated?|play done",
+    "|deauth.*|disassociate|departed|expired?|kick(?:ed)?|terminated?|play done|del",
     EventKind.START: f"{_STARTS.removesuffix('|from')}|{_MORE_STARTS}|log [io]n|online|up|in|open"
-    "|associate",
+    "|associate|add",
 }
 
 
@@ -128,6 +133,10 @@ def ranked(header: list[str], role: str) -> list[list[int]]:
         [column for column, each in enumerate(forms) if any(map(pattern.fullmatch, each))]
         for pattern in _PATTERNS[role]
     ]
+
+
+def is_start(name: str) -> bool:
+    return any(ranked([name], "start"))
 
 
 def is_heading(name: str) -> bool:

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from headend.errors import InputError
-from headend.simulator.delimited import Cells, plain, some_of
+from headend.errors import InputError, some_of
+from headend.simulator.delimited import Cells, plain
 from headend.simulator.logs.columns import Columns, Group
 from headend.simulator.logs.draft import Draft
-from headend.simulator.logs.names import EventKind, event_kind
+from headend.simulator.logs.names import EventKind, event_kind, is_start
 from headend.simulator.logs.stays import drop_unreadable, duration_is_likelier
 from headend.simulator.logs.times import Times
 from headend.simulator.traffic import HOUR
@@ -16,6 +16,7 @@ _RESENT = 60.0
 """An access server may send a packet again for this many seconds."""
 
 _RADIUS = {"1": "start", "2": "stop", "3": "alive", "7": "accounting on", "8": "accounting off"}
+_FLAGS = {"1": "start", "0": "stop", "true": "start", "false": "stop"}
 _TIME, _LASTED, _KIND = pl.col("time"), pl.col("lasted"), pl.col("kind")
 _STARTS, _STOPS = _KIND.eq(EventKind.START.value), _KIND.eq(EventKind.STOP.value)
 _SAME_KEY = pl.col("key").eq_missing(pl.col("key").shift())
@@ -25,7 +26,9 @@ def from_events(cells: Cells, columns: Columns, times: Times) -> Draft:
     """A stay's row is that of its first event."""
     assert times.start is not None
     time = times.start
-    if columns.delay:
+    if times.duration is not None and is_start(cells.sheet.name(columns.start[0])):
+        time = time + np.nan_to_num(times.duration)  # each packet repeats its session's start
+    elif columns.delay:
         time = time - np.nan_to_num(cells.numbers(columns.delay[0], strict=False))
     draft = Draft(cells, columns, time, time)
     kinds = _kinds(draft)
@@ -56,9 +59,9 @@ def from_events(cells: Cells, columns: Columns, times: Times) -> Draft:
 def _kinds(draft: Draft) -> np.ndarray:
     (column,), sheet = draft.columns.event[:1], draft.cells.sheet
     text = draft.text(column).fill_null("")
-    numbers = _RADIUS if plain(sheet.name(column)).endswith("statustype") else {}
+    numbers = _RADIUS if plain(sheet.name(column)).endswith("statustype") else _FLAGS
     words = text.unique(maintain_order=True).head(10_000).to_list()
-    meanings = {word: event_kind(numbers.get(word, word)).value for word in words}
+    meanings = {word: event_kind(numbers.get(word.lower(), word)).value for word in words}
     known = set(meanings.values())
     ends = {EventKind.STOP, EventKind.UPDATE} & known
     if not ends or not (EventKind.START in known or draft.columns.duration):

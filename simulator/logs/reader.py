@@ -42,7 +42,7 @@ def _read(path: Path, layout: Layout) -> tuple[Draft, datetime | None]:
     cells = _cells(sheet, columns, layout)
     times = read_times(cells, columns, layout)
     draft = (from_events if columns.event else from_rows)(cells, columns, times)
-    check(draft, by_link=bool(layout.link_column))
+    check(draft, layout)
     if layout.link_column:
         draft.drop("no_link", links.link_names(draft).is_null().to_numpy())
     return draft, times.origin and _count_from_first_day(draft, times.origin)

@@ -9,7 +9,15 @@ import polars as pl
 from polars import selectors
 
 from headend.errors import InputError
-from headend.simulator.delimited import MAX_COLUMNS, Known, Sheet, as_text, open_sheet, plain, read_file
+from headend.simulator.delimited import (
+    MAX_COLUMNS,
+    Known,
+    Sheet,
+    as_text,
+    open_sheet,
+    plain,
+    read_file,
+)
 from headend.simulator.logs import detail, names
 from headend.simulator.logs.headless import usual_header
 from headend.simulator.logs.layout import Layout

@@ -76,17 +76,21 @@ def scored(
 ) -> LinkRow:
     fair = result.fair_efficiency if isinstance(result, PerUserScore) else None
     row = replace(row, efficiency=result.efficiency, fair_efficiency=fair, result=result)
-    return sized(row, entry, trace, result.denied_share, blocking)
+    # Users who have long been silent give way to arrivals, so a link may fill and refuse nobody.
+    overfull = result.overfull_share if isinstance(result, Score) else 0.0
+    return sized(row, entry, trace, result.denied_share, blocking, overfull)
 
 
-def sized(row: LinkRow, entry: Entry, trace: Trace, denied: float, blocking: float) -> LinkRow:
+def sized(
+    row: LinkRow, entry: Entry, trace: Trace, denied: float, blocking: float, overfull: float = 0.0
+) -> LinkRow:
     """The row with its refusals and, if they are too many, the capacity that would cure them."""
     row = replace(row, denied_share=denied)
-    if denied <= blocking:
+    if max(denied, overfull) <= blocking:
         return row
     channels, least = channels_for_log(trace, blocking), entry.rates.min_rate
     if channels <= entry.terms.k_max:
-        return row.advised("its fades refuse users: lower min_rate")
+        return row.advised("lower min_rate, to have room in fades")
     step = 10.0 ** (math.floor(math.log10(channels * least)) - 2)
     needed = math.ceil(round(channels * least / step, 6)) * step
     return replace(row, capacity_needed_bps=needed).advised(

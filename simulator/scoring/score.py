@@ -16,6 +16,7 @@ import numpy as np
 
 from headend.compiled import kernel
 from headend.errors import InputError
+from headend.parallel import cores
 from headend.policies.policy import Policy
 from headend.policies.rules import Rules, terms_of
 from headend.policies.terms import Terms
@@ -231,6 +232,9 @@ def _batch_length(traffic: Traffic) -> float:
 
 def _prefetched(chunks: Iterator[Events]) -> Iterator[Events]:
     """Make the next chunk on another core while this one is used."""
+    if cores() == 1:
+        yield from chunks
+        return
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, chunks, None)
         while chunk := coming.result():

@@ -61,7 +61,7 @@ class RecordReader:
         named = {normal_spelling(each.name): each.name for each in entries if not each.is_glob}
         self._link_names = named | dict(settings.link.names)
         self._classes = {name for entry in entries for name in entry.rates.classes}
-        self._link = lru_cache(limits.LINKS)(self._name_link)
+        self._link = lru_cache(limits.LINKS)(self.name_link)
 
     def read(self, request: Packet, sender: str, client: RadiusClient) -> AcctRecord | None:
         """None if it is of another kind. Raises `BadPacket` if it names no link or no user."""
@@ -101,7 +101,7 @@ class RecordReader:
         via = f"{_NAMED}{name}@{sender}" if (name := _verbatim(request, "NAS-Identifier")) else ""
         return via if 0 < len(via) <= limits.ID_LENGTH else sender
 
-    def _name_link(self, value: str) -> str:
+    def name_link(self, value: str) -> str:
         """`MAC:SSID` may stand for a link as a whole, by its MAC address, or by its SSID."""
         parts = [part for part in split_station(value) or () if part]
         for key in normal_spelling(value), *parts:

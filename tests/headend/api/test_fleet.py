@@ -111,6 +111,29 @@ def test_an_entry_picks_its_own_links_or_else_stands_for_all(log):
         entries({"links": {"a": LINK, "b": LINK}})
 
 
+def test_links_are_named_as_the_radius_gateway_would():
+    names = ["aa:bb:cc:00:00:01:guest", "AA-BB-CC-00-00-01:staff", "pppoe-7"]
+    write("log.csv", stays(dict.fromkeys(names, 1)))
+    radius = {"clients": [{"address": "192.0.2.1", "secret_file": "secret"}]}
+    radius |= {"link_map": {"pppoe-7": "yard"}, "coa": "none"}
+    config = {"links": {"yard": PER_USER, "AA-BB-*": LINK}, "radius": radius}
+    fleet = api.simulate_fleet(config, api.read_log("log.csv", link_column="3"))
+    assert [(row.link, row.stays) for row in fleet.links] == [
+        ("AA-BB-CC-00-00-01", 200),
+        ("yard", 100),
+    ]
+    write("log.csv", (row for row in stays(dict.fromkeys(names, 1)) if row[2] != "pppoe-7"))
+    together = api.read_log("log.csv", one_link=True)
+    assert fleet.links[0].result == api.simulate(config, together, link="AA-BB-*")
+
+
+def test_an_always_on_link_that_is_overfull_needs_a_change():
+    write("log.csv", ((n * 1e5, 3e6, "sector-1", "") for n in range(20)))
+    (row,) = api.simulate_fleet(CONFIG, api.read_log("log.csv", link_column="3")).links
+    assert row.result.overfull_share > 0.4
+    assert row.capacity_needed_bps >= 20 * 200e3
+
+
 def test_one_link_of_a_fleet_names_its_stays_by_their_rows_in_the_whole_log():
     line = "simulate links.yaml --trace log.csv --link-column 3 --decisions out.csv"
     with pytest.raises(api.InputError, match="`decisions=` is for one link"):

@@ -53,6 +53,11 @@ def test_packets_may_be_numbered_shuffled_and_sent_twice(read):
     assert read(as_table(sent))[0] == STAYS
 
 
+def test_packets_may_repeat_their_sessions_start(read):
+    sent = ((time - lasted, kind, n, lasted) for time, kind, n, lasted in packets(STAYS))
+    assert read(as_table(sent).replace("Timestamp", "AcctStartTime"))[0] == STAYS
+
+
 def test_lost_packets_and_a_restart(read):
     stays = [(60, 1000), (2000, 3000), (4000, 4100), (5000, 9000), (5100, 9000), (20000, 90000)]
     lost = {(0, "Start"), (1, "Stop"), (2, "Stop")}
@@ -95,6 +100,8 @@ def test_a_stay_keeps_the_row_and_the_class_of_its_events(path):
         ("Event Time,Client MAC,Status", ("Associated", "Disassociated"), {}),
         ("time,common_name,script", ("client-connect", "client-disconnect"), {}),
         ("ts,device,state", ("ONLINE", "OFFLINE"), {}),
+        ("created_at,mac,action", ("add", "del"), {}),
+        ("time,mac,present", ("TRUE", "FALSE"), {"event_column": "present"}),
         ("t,who,what", ("logged in", "logged out"), {"start_column": "t", "user_column": "who"}),
         ("", ("up", "down"), {"start_column": "1", "user_column": "2", "event_column": "3"}),
     ],

@@ -173,6 +173,16 @@ def test_the_legs_of_an_asterisk_call_are_one_stay(read, more):
     assert (stays, counts(reading.amended)) == (STAYS, {"joined": 3 * len(STAYS)})
 
 
+@pytest.mark.parametrize("header", ["call_id,leg,user", "channel,dstchannel,agent"])
+def test_legs_are_joined_under_a_header_too(read, header):
+    rows = (
+        (n, leg, leg, stamp(a), b - a)
+        for n, stay in enumerate(STAYS)
+        for leg, (a, b) in enumerate(legs(*stay))
+    )
+    assert read(table(f"{header},calldate,duration", rows))[0] == STAYS
+
+
 @pytest.mark.parametrize("mutual", [False, True])
 def test_both_legs_of_a_freeswitch_call_are_one_stay(read, mutual):
     rows = []
@@ -180,6 +190,10 @@ def test_both_legs_of_a_freeswitch_call_are_one_stay(read, mutual):
         rows += [(stamp(a + 1), stamp(b), f"b{n}", f"a{n}" * mutual)]
         rows += [(stamp(a), stamp(b), f"a{n}", f"b{n}")]
     assert read(table("start_stamp,end_stamp,uuid,bleg_uuid", rows))[0] == STAYS
+
+
+def test_a_session_with_no_users_named_may_be_a_meeting(read):
+    assert read("session,start,end\nam,0,90\nam,5,80\npm,99,120")[1].stays == 3
 
 
 def test_a_shared_id_joins_neither_different_users_nor_a_later_session(read):

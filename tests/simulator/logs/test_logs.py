@@ -80,6 +80,17 @@ def test_dates_in_any_usual_spelling(read, spelling):
         (dated("{0:%F %T},{1:%F %T}", "Client Connect Time,Client Disconnect Time"), {}),
         (dated("ann,{0:%F %T},{1:%F %T},1", "login,from-time,till-time,Talk Time (min)"), {}),
         (dated("{0:%F %T},1,{1:%F %T},2", "start_stamp,start_epoch,end_stamp,end_epoch"), {}),
+        (dated("{0:%F %T},{2},busy", "calldate,duration,disconnect_cause"), {}),
+        (dated("{1:%F %T} {2}", "#Version: 2\n#Fields: date time x-duration"), {}),
+        (dated("{0:%F %T},{2}", "Call Time,Seconds Connected"), {}),
+        (dated("{0:%F %T},Out,{2}", "date,type,duration"), {}),
+        (dated("{0:%F %T},{2},7,0", "timestamp,duration,entry,exit"), {}),
+        (dated("{0:%F %T},{2},{1:%F %T}", "calldate,duration,recording_start"), {}),
+        (dated("{0:%F %T},{2},{0:%F %T}", "start,duration,queue_exit"), {}),
+        (dated("{0:%F},{0:%T},{1:%T},{2}", "date,time,end_time,duration"), {}),
+        (dated("{1:%F},{1:%T},{2}", "date,end_time,duration"), {}),
+        (dated("{1:%F %T},{1:%F %T},{2}", "timestamp,end,duration"), {}),
+        (dated("{0:%F %T},{1:%F %T},1", "calldate,e,duration"), {"end_column": "e"}),
         (dated("{0:%F %T},Closed,{2}", "date,status,duration"), {}),
         (dated("{0:%F %T},connected,{2}", "date,type,duration"), {}),
         (
@@ -104,6 +115,8 @@ def test_columns_are_joined_or_named(read, content, layout):
 
 
 def test_numbers_in_other_units(read):
+    assert read("start,duration\n" + "1,900\n2,900\n" * 6, duration_unit="s")[1].holding == 900
+    assert read("start,duration\n0,５\n1,2")[1].set_aside["unreadable"].rows == 1  # noqa: RUF001
     assert read("start,duration\n(s),(min)\n0,2\n5,1")[0] == [(0, 120), (5, 65)]
     assert read("start,end\n1700000000500,1700000001000")[0] == [(1700000000.5, 1700000001)]
     assert read("start,end\n45000.25,45000.5", time_unit="d")[0] == [(3888021600, 3888043200)]
@@ -202,7 +215,7 @@ def test_an_asterisk_log(read, more):
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         ("1,2\n3,4\n", {}, "`start_column=`"),
         ("start,size\n3,4\n", {}, "end or duration"),
-        ("start,login,end\n1,2,3\n", {}, "'start' and 'login' could each"),
+        ("start,login,end\n1,2,3\n", {}, "'start', 'login' could each"),
         ("start,end\n1,2\n3,5,4\n", {}, "line 3: there are more cells"),
         ('start,end\n"1,200","1,300"\n', {}, "line 2, column 'start': '1,200' is ambiguous"),
         (
