@@ -22,7 +22,7 @@ def print_table(
 ) -> None:
     """Print columns under `headings`, or names beside values if there are none.
 
-    The first column, and those whose headings are in `text`, are aligned to the left.
+    The columns under the headings in `text` are aligned to the left, and then no row is wrapped.
     """
     from rich import box
     from rich.console import Console
@@ -34,8 +34,11 @@ def print_table(
         table.add_column(heading, justify="right" if figures else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_printable, row))
-    width = None if sys.stdout.isatty() else 200
-    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+    width = 100_000 if text else None if sys.stdout.isatty() else 200
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def _printable(cell: object) -> str:

@@ -1,7 +1,7 @@
 """One row of a fleet's report: a link's load, how it fares, and what to change."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from msgspec import structs
 from headend.controller.config.settings import Entry
 from headend.policies.policy import Policy
 from headend.policies.rules import Rules
+from headend.policies.terms import MAX_CHANNELS, Terms, channel_range
 from headend.simulator.events import events
 from headend.simulator.fitting.fit import HeldOut
 from headend.simulator.per_user import score as per_user
@@ -48,6 +49,7 @@ class LinkRow:
     capacity_needed_bps: float | None = None
     """If it refuses too many."""
     least_budget: float | None = None
+    """From `plan_fleet`: the least that reaches the target, at the capacity that is needed."""
     budgets: dict[float, float] = field(default_factory=dict)
     """From `plan_fleet`: the measure at each budget that was asked for."""
     result: Score | PerUserScore | HeldOut | None = None
@@ -108,15 +110,7 @@ def planned(
     mix: Mix | None,
 ) -> LinkRow:
     """Score the built-in tables on the whole log. With no `target`, a good link is left alone."""
-    own = entry.terms.updates_per_hour
-    chunks = [] if entry.per_user else list(events(trace, entry.terms.k_max))
-
-    @cache
-    def score_at(budget: float) -> Score | PerUserScore:
-        terms = structs.replace(entry.terms, updates_per_hour=budget)
-        if entry.per_user:
-            return per_user.score(per_user.LinkTraffic(terms, entry.rates, trace, mix))
-        return score(Replay(Rules.of(terms)), terms, trace, chunks=iter(chunks))
+    own, score_at = entry.terms.updates_per_hour, _scorer(entry, trace, mix)
 
     def reached(budget: float) -> float:
         result = score_at(budget)
@@ -124,6 +118,15 @@ def planned(
 
     row = scored(row, entry, trace, score_at(own), blocking)
     row = replace(row, budgets={budget: reached(budget) for budget in budgets})
+    if capacity := row.capacity_needed_bps:
+        # A full link needs few updates, so the budget is chosen for the capacity that is advised.
+        rates = entry.rates
+        try:
+            channels = channel_range(capacity, rates.min_rate, rates.max_rate, equal=False)
+        except ValueError:
+            return row.advised(f"split it, since a link has at most {MAX_CHANNELS:,} channels")
+        terms = Terms(capacity, *channels, own, entry.terms.bucket)
+        score_at = _scorer(replace(entry, terms=terms), trace, mix)
     wanted = target or EFFICIENCY
     if not target and reached(own) >= wanted:
         return row
@@ -135,3 +138,17 @@ def planned(
         return row.advised(f"no budget reaches {wanted:g}")
     row = replace(row, least_budget=least)
     return row.advised(f"raise updates_per_hour to {least:.10g}") if reached(own) < wanted else row
+
+
+def _scorer(entry: Entry, trace: Trace, mix: Mix | None) -> Callable[[float], Score | PerUserScore]:
+    """The built-in tables' score at a budget."""
+    chunks = [] if entry.per_user else list(events(trace, entry.terms.k_max))
+
+    @cache
+    def score_at(budget: float) -> Score | PerUserScore:
+        terms = structs.replace(entry.terms, updates_per_hour=budget)
+        if entry.per_user:
+            return per_user.score(per_user.LinkTraffic(terms, entry.rates, trace, mix))
+        return score(Replay(Rules.of(terms)), terms, trace, chunks=iter(chunks))
+
+    return score_at

@@ -80,7 +80,8 @@ def test_following_a_plans_advice_meets_its_targets(log):
     def under(row, **changes):
         return api.simulate({"links": {"a": LINK | changes}}, log.links[row.link])
 
-    assert under(busy, capacity=busy.capacity_needed_bps).denied_share <= 0.02
+    mended = under(busy, capacity=busy.capacity_needed_bps, updates_per_hour=busy.least_budget)
+    assert mended.denied_share <= 0.02 and mended.efficiency >= 0.95
     assert under(busy, capacity=0.7 * busy.capacity_needed_bps).denied_share > 0.02
     assert under(quiet, updates_per_hour=quiet.least_budget).efficiency >= 0.95
     assert under(quiet, updates_per_hour=0.8 * quiet.least_budget).efficiency < 0.95
