@@ -98,7 +98,7 @@ class SimpyLink:
             self.link.add(user := str(self.events))
             self.after(self.draw(1 / HOLDING), self.depart, user)
             self.retunes -= 1
-            self.decide()
+        self.decide()
 
     def depart(self, event):
         self.events += 1

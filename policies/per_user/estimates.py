@@ -20,7 +20,8 @@ from headend.policies.per_user.ledger import (
 )
 from headend.policies.per_user.terms import PerUserRules
 
-_TROUGH_MEMORY = 4.0
+_TROUGH_MEMORY, _TROUGH_GAIN = 4.0, 0.25
+"""The low moves this far towards each capacity below it, so one fade alone leaves little margin."""
 _RECENT = 0.3
 """The weight of recent arrivals, against the mean stay, in the estimate that picks the level."""
 
@@ -35,7 +36,7 @@ def advance(rules: PerUserRules, ledger: Ledger, now: float) -> None:
         numbers[ARRIVAL_RATE] *= math.exp(-elapsed / memory(ledger))
         numbers[EXPOSURE] += elapsed * ledger.counts[USERS]
         gap = numbers[CAPACITY] - numbers[TROUGH]
-        if gap > 0:
+        if gap:
             numbers[TROUGH] = numbers[CAPACITY] - gap * math.exp(-elapsed / _TROUGH_MEMORY)
 
 
@@ -57,8 +58,10 @@ def count_departure(ledger: Ledger) -> None:
 
 def report_capacity(rules: PerUserRules, ledger: Ledger, capacity: float) -> None:
     numbers = ledger.numbers
-    numbers[CAPACITY] = min(max(capacity, 0.0), rules.capacity)
-    numbers[TROUGH] = min(numbers[TROUGH], numbers[CAPACITY])
+    capacity = min(max(capacity, 0.0), rules.capacity)
+    if capacity != numbers[CAPACITY]:
+        numbers[CAPACITY] = capacity
+        numbers[TROUGH] -= _TROUGH_GAIN * max(numbers[TROUGH] - capacity, 0.0)
 
 
 def tokens_per_arrival(ledger: Ledger) -> float:

@@ -86,6 +86,10 @@ def spare(ledger: Ledger) -> float:
     return ledger.numbers[POOL] - ledger.counts[OWED] - ledger.counts[ABOVE]
 
 
+def most_spare(rules: PerUserRules, ledger: Ledger) -> int:
+    return rules.k_max + rules.bucket - ledger.counts[ABOVE]
+
+
 def tokens_now(rules: PerUserRules, ledger: Ledger, slot: int) -> float:
     elapsed = max(ledger.numbers[AT] - ledger.tokens_at[slot], 0.0)
     return refilled(ledger.tokens[slot], elapsed, rules.refill, rules.bucket)

@@ -32,7 +32,7 @@ from headend.policies.bucket import refilled
 from headend.policies.per_user import estimates, ledger, rule
 from headend.policies.per_user.ledger import AT, CAPACITY, LEVEL, POOL, SAVED, Ledger
 from headend.policies.per_user.shares import fair_share, round_down, users_that_fit
-from headend.policies.per_user.terms import PerUserRules
+from headend.policies.per_user.terms import PerUserRules, class_number
 
 
 class Change(NamedTuple):
@@ -120,9 +120,9 @@ class PerUserLink:
         if slot is None:
             self._newcomers[user], self._due = user_class, -math.inf
         elif self._classes[slot] != user_class:
-            self._due = -math.inf
             ledger.leave(rules, book, slot)
-            self._classes[slot], book.group[slot] = user_class, self._group(user_class)
+            self._classes[slot], self._due = user_class, -math.inf
+            book.group[slot] = class_number(self._numbers, user_class)
             self._enter(slot)
 
     def remove(self, user: str, now: float, departed: bool = True) -> None:
@@ -177,7 +177,7 @@ class PerUserLink:
         newcomers, self._newcomers = self._newcomers, {}
         for user, user_class in newcomers.items():
             slot = self._take_slot(user, user_class)
-            ledger.join(rules, book, slot, self._group(user_class))
+            ledger.join(rules, book, slot, class_number(self._numbers, user_class))
             book.tokens[slot] = min(book.tokens[slot], first_tokens)
         rule.decide(rules, book, floor, needed_only or waiting)
         changes = []
@@ -201,10 +201,6 @@ class PerUserLink:
         """How many users may be admitted, at the present capacity."""
         capacity = self._ledger.numbers[CAPACITY]
         return min(users_that_fit(self._rules, capacity), users_that_fit(self._wanted, capacity))
-
-    @property
-    def overfull(self) -> bool:
-        return len(self) > self.capacity / self.minimum + 1e-9
 
     @property
     def capacity(self) -> float:
@@ -269,9 +265,6 @@ class PerUserLink:
             numbers[ledger.WEIGHT_TIME] + seconds * numbers[ledger.WEIGHT],
         )
 
-    def _group(self, user_class: str | None) -> int:
-        return self._numbers.get(user_class, 0) if user_class else 0
-
     def _take_slot(self, user: str, user_class: str | None) -> int:
         if not self._unused:
             size = len(self._names)
@@ -314,7 +307,7 @@ class PerUserLink:
             slot = self._take_slot(user, user_class)
             book.rate[slot] = book.before[slot] = rate
             book.tokens[slot], book.tokens_at[slot] = tokens, min(tokens_at, now)
-            book.group[slot] = self._group(user_class)
+            book.group[slot] = class_number(self._numbers, user_class)
             self._enter(slot)
         ledger.commit(rules, book, self._changed)
         estimates.advance(rules._replace(refill=saved.refill), book, now)

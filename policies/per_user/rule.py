@@ -1,18 +1,16 @@
 """Whom to retune, and to what. The daemon calls these functions, and the simulator compiles them.
 
-Moving a user of weight w from rate r to rate s gains
-
-    w log(s / r) - price (s - r)
-
-and is done if that is worth a token. The table sets the price, the worth and the rates to aim for.
-Only the richest and the poorest of each class are looked at. Whatever the table says, every new
-rate goes through `round_down`, `may_exceed_minimum` and `free`, which keep the promises.
+Only the richest and the poorest of each class are looked at, and `gains` says what each retune is
+worth. `row` is a place in the table, and `level` the water level that is planned for. Whatever the
+table says, every new rate goes through `round_down`, `may_exceed_minimum` and `free`, which keep
+the promises.
 """
 
 import math
 
 from headend.policies.per_user import table as t
 from headend.policies.per_user.estimates import growth, time_to_rise, tokens_per_arrival
+from headend.policies.per_user.gains import net_gain, scarcity, wanted, worth
 from headend.policies.per_user.heaps import NONE, top
 from headend.policies.per_user.ledger import (
     ABOVE,
@@ -32,20 +30,19 @@ from headend.policies.per_user.ledger import (
     Ledger,
     draft,
     free,
-    is_paid,
     may_exceed_minimum,
+    most_spare,
     release_waiting,
     spare,
 )
 from headend.policies.per_user.shares import fair_share, round_down, step_above, water_level
 from headend.policies.per_user.terms import PerUserRules
+from headend.policies.per_user.turns import next_turn, take_turns
 
 _PAST = 1e-6
 """Waking this much late keeps rounding from leaving the link just short of what it waited for."""
 _SHALLOWEST = 0.005
 """The least that a cut takes, so that a run of cuts ends soon."""
-_PAID = 0.1
-"""The share of a token's worth that it takes to redraft a rate that is already paid for."""
 _SETTLED = 1e-5
 """With less waste than this, a link is not woken."""
 
@@ -72,7 +69,7 @@ def decide(rules: PerUserRules, ledger: Ledger, floor: int, needed_only: bool) -
                 break
             row = _row(rules, ledger)
         if len(rules.steps):
-            _take_turns(rules, ledger)
+            take_turns(rules, ledger)
 
 
 def next_decision(rules: PerUserRules, ledger: Ledger) -> float:
@@ -82,18 +79,17 @@ def next_decision(rules: PerUserRules, ledger: Ledger) -> float:
         return math.inf
     if numbers[LOG_SHARES] - numbers[LOG_RATES] < _SETTLED * numbers[WEIGHT]:
         return math.inf
-    tokens, most = spare(ledger), _most_spare(rules, ledger)
+    tokens, most = spare(ledger), most_spare(rules, ledger)
     state = t.token_state(tokens, most)
-    wanted = max(t.next_token_state(state, most), 1.0)
+    enough = max(t.next_token_state(state, most), 1.0)
     if tokens < 3 and int(tokens) + 1 <= most:  # a raise from the minimum, with a cut, takes three
-        wanted = min(wanted, int(tokens) + 1.0)
-    wait = min((wanted - tokens) / users, time_to_rise(ledger, t.next_level(ledger.counts[LEVEL])))
+        enough = min(enough, int(tokens) + 1.0)
+    wait = min((enough - tokens) / users, time_to_rise(ledger, t.next_level(ledger.counts[LEVEL])))
     if numbers[TROUGH] < 0.99 * numbers[CAPACITY]:
         wait = min(wait, 1.0)
     due = min(numbers[AT] + max(wait, 0.0) / rules.refill, release_waiting(rules, ledger))
-    if len(rules.steps) and _turns_affordable(rules, ledger):
-        for group in range(len(rules.weight)):
-            due = min(due, _turn_at(rules, ledger, group))
+    if len(rules.steps):
+        due = min(due, next_turn(rules, ledger))
     return max(due, numbers[AT]) + _PAST + 1e-15 * abs(numbers[AT])
 
 
@@ -106,12 +102,8 @@ def _limit(rules: PerUserRules, capacity: float, users: int, floor: int) -> floa
     return capacity - (floor - users) * min(max(capacity / floor, rules.minimum), rules.ceiling[0])
 
 
-def _most_spare(rules: PerUserRules, ledger: Ledger) -> int:
-    return rules.k_max + rules.bucket - ledger.counts[ABOVE]
-
-
 def _row(rules: PerUserRules, ledger: Ledger) -> int:
-    state = t.token_state(spare(ledger), _most_spare(rules, ledger))
+    state = t.token_state(spare(ledger), most_spare(rules, ledger))
     return t.row_at(ledger.counts[LEVEL], state, ledger.counts[USERS])
 
 
@@ -119,7 +111,8 @@ def _planned_level(rules: PerUserRules, ledger: Ledger, row: int) -> float:
     """The water level, with a margin for users to come and for the next fade."""
     table, numbers, users = rules.table, ledger.numbers, ledger.counts[USERS]
     margin = table[row + t.PAD] / math.sqrt(users) + table[row + t.DRIFT] * growth(ledger)
-    planned = numbers[LIMIT] - table[row + t.CAUTION] * (numbers[CAPACITY] - numbers[TROUGH])
+    fall = max(numbers[CAPACITY] - numbers[TROUGH], 0.0)
+    planned = numbers[LIMIT] - table[row + t.CAUTION] * fall
     planned *= math.exp(-min(max(margin, -3.0), 3.0))
     return water_level(rules, ledger.members, users, planned)
 
@@ -146,7 +139,7 @@ def _make_room(
             break
         draft(rules, ledger, donor, rate)
     if slot != NONE and may_exceed_minimum(rules, ledger, slot):
-        rate = _wanted(rules, ledger, row, level, slot, aim, free(rules, ledger))
+        rate = wanted(rules, ledger, row, level, slot, aim, free(rules, ledger))
         draft(rules, ledger, slot, round_down(rules, ledger.group[slot], rate))
 
 
@@ -174,8 +167,8 @@ def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, level: float) -> b
         if node == NONE:
             continue
         slot = node >> 1
-        rate = round_down(rules, group, _wanted(rules, ledger, row, level, slot, aim, room))
-        gain = _net_gain(rules, ledger, row, level, slot, rate)
+        rate = round_down(rules, group, wanted(rules, ledger, row, level, slot, aim, room))
+        gain = net_gain(rules, ledger, row, level, slot, rate, room)
         if (
             gain > best_gain
             and rate > ledger.rate[slot]
@@ -188,8 +181,8 @@ def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, level: float) -> b
                 plenty, rules.steps[step_above(rules, ledger.rate[slot])] - ledger.rate[slot]
             )
         if plenty > room:
-            rate = _wanted(rules, ledger, row, level, slot, aim, plenty)
-            gain = _net_gain(rules, ledger, row, level, slot, rate)
+            rate = wanted(rules, ledger, row, level, slot, aim, plenty)
+            gain = net_gain(rules, ledger, row, level, slot, rate, plenty)
             if gain > need:
                 neediest, need = slot, gain
     if best != NONE:
@@ -205,13 +198,13 @@ def _raise_by_cuts(rules: PerUserRules, ledger: Ledger, row: int, level: float, 
         donor, rate, gain = _best_cut(rules, ledger, row, level, slot, aim)
         if not gain > 0 or ledger.drafted[donor]:
             break
-        total += _net_gain(rules, ledger, row, level, donor, rate)
+        total += net_gain(rules, ledger, row, level, donor, rate, free(rules, ledger))
         draft(rules, ledger, donor, rate)
     if first == ledger.counts[DRAFTS]:
         return False
-    rate = _wanted(rules, ledger, row, level, slot, aim, free(rules, ledger))
+    rate = wanted(rules, ledger, row, level, slot, aim, free(rules, ledger))
     rate = round_down(rules, ledger.group[slot], rate)
-    total += _net_gain(rules, ledger, row, level, slot, rate)
+    total += net_gain(rules, ledger, row, level, slot, rate, free(rules, ledger))
     if total > 0 and rate > ledger.rate[slot] and may_exceed_minimum(rules, ledger, slot):
         draft(rules, ledger, slot, rate)
         return True
@@ -227,7 +220,7 @@ def _best_cut(
     table, room = rules.table, free(rules, ledger)
     best, best_rate, best_gain, without = NONE, 0.0, -math.inf, 0.0
     if slot != NONE:
-        without = _worth(rules, ledger, row, level, slot, aim, room)
+        without = worth(rules, ledger, row, level, slot, aim, room)
     for group in range(len(rules.weight)):
         node = top(ledger.heaps, RICHEST + 2 * group)
         if node == NONE or node >> 1 == slot:
@@ -235,82 +228,18 @@ def _best_cut(
         donor, target = node >> 1, rules.weight[group] * level
         old, multiple = ledger.rate[donor], table[row + t.SHED]
         if slot != NONE:
-            own = (ledger.rate[slot] + room) / fair_share(rules, ledger.group[slot], level)
-            even = (old / target + own) / 2
+            # A heavier user is served by several cuts, and not by a deeper one.
+            share = fair_share(rules, ledger.group[slot], level)
+            part = min(target / share, 1.0)
+            even = (old + part * (ledger.rate[slot] + room)) / (target + part * share)
             multiple = table[row + t.CUT] + table[row + t.BLEND] * (even - 1)
-        rate = old * (1 - _SHALLOWEST)
-        rate = min(rate, old * (1 - table[row + t.DEPTH]), target * multiple)
+        depth = table[row + t.DEPTH]
+        depth += math.sqrt(abs(table[row + t.THRIFT])) * scarcity(rules, ledger, donor)
+        rate = min(old * (1 - _SHALLOWEST), old * (1 - depth), target * multiple)
         rate = round_down(rules, group, rate)
-        gain = _net_gain(rules, ledger, row, level, donor, rate)
+        gain = net_gain(rules, ledger, row, level, donor, rate, room)
         if slot != NONE:
-            gain += _worth(rules, ledger, row, level, slot, aim, room + old - rate) - without
+            gain += worth(rules, ledger, row, level, slot, aim, room + old - rate) - without
         if best == NONE or gain > best_gain:
             best, best_rate, best_gain = donor, rate, gain
     return best, best_rate, best_gain
-
-
-def _wanted(
-    rules: PerUserRules, ledger: Ledger, row: int, level: float, slot: int, aim: float, room: float
-) -> float:
-    """The rate, before rounding, to raise a user to with `room` free. It is never lower."""
-    old, group = ledger.rate[slot], ledger.group[slot]
-    target, most = rules.weight[group] * level, old + room
-    rate = max(old, aim * target + rules.table[row + t.SURPLUS] * max(most - target, 0.0))
-    if len(rules.steps):
-        rate = max(rate, rules.steps[step_above(rules, old)])
-    return max(old, min(most, rules.ceiling[group], rate))
-
-
-def _net_gain(
-    rules: PerUserRules, ledger: Ledger, row: int, level: float, slot: int, rate: float
-) -> float:
-    """What a retune gains, less the worth of its token."""
-    old, table = ledger.rate[slot], rules.table
-    token = table[row + (t.RAISE_GAIN if rate >= old else t.CUT_GAIN)]
-    token *= (
-        ledger.numbers[WEIGHT] / ledger.counts[USERS] * (_PAID if is_paid(ledger, slot) else 1.0)
-    )
-    gain = rules.weight[ledger.group[slot]] * math.log(rate / old)
-    return gain - table[row + t.PRICE] * (rate - old) / level - token
-
-
-def _worth(
-    rules: PerUserRules, ledger: Ledger, row: int, level: float, slot: int, aim: float, room: float
-) -> float:
-    """What `room` is worth to a user. Part of the way to a step has that part of its gain."""
-    rate = _wanted(rules, ledger, row, level, slot, aim, room)
-    if len(rules.steps) > 1:
-        above = step_above(rules, rate)
-        low, high = rules.steps[above - 1], rules.steps[above]
-        log = math.log(low) + math.log(high / low) * (rate - low) / (high - low)
-    else:
-        log = math.log(rate)
-    return rules.weight[ledger.group[slot]] * log - rules.table[row + t.PRICE] * rate / level
-
-
-def _take_turns(rules: PerUserRules, ledger: Ledger) -> None:
-    """In each class, the user who has been longest on the lowest step swaps with the highest."""
-    for group in range(len(rules.weight)):
-        if _turn_at(rules, ledger, group) <= ledger.numbers[AT] and _turns_affordable(
-            rules, ledger
-        ):
-            poor = top(ledger.heaps, POOREST + 2 * group) >> 1
-            rich = top(ledger.heaps, RICHEST + 2 * group) >> 1
-            low, high = ledger.rate[poor], ledger.rate[rich]
-            if not (is_paid(ledger, poor) or is_paid(ledger, rich)):
-                draft(rules, ledger, rich, low)
-                draft(rules, ledger, poor, high)
-
-
-def _turns_affordable(rules: PerUserRules, ledger: Ledger) -> bool:
-    tokens = spare(ledger)
-    return tokens >= 2 and t.token_state(tokens, _most_spare(rules, ledger)) == t.TOKEN_STATES - 1
-
-
-def _turn_at(rules: PerUserRules, ledger: Ledger, group: int) -> float:
-    poor, rich = top(ledger.heaps, POOREST + 2 * group), top(ledger.heaps, RICHEST + 2 * group)
-    if poor == NONE or rich == NONE or ledger.rate[poor >> 1] >= ledger.rate[rich >> 1]:
-        return math.inf
-    # The higher step is held for a while too, or one place there would go round everyone at once.
-    held = ledger.tokens_at[rich >> 1] + rules.turn / ledger.members[group]
-    return max(ledger.tokens_at[poor >> 1] + rules.turn, held)

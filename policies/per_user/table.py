@@ -14,7 +14,7 @@ import numpy as np
 
 PATH = Path(__file__).with_name("table.npz")
 
-LEVELS, TOKEN_STATES, SIZES, SETTINGS = SHAPE = 15, 12, 12, 13
+LEVELS, TOKEN_STATES, SIZES, SETTINGS = SHAPE = 15, 12, 12, 16
 LOWEST_LEVEL, LEVEL_RATIO = 0.125, 1.6
 _HYSTERESIS = 0.6
 """A level is left when the estimate is this many levels from its middle."""
@@ -40,6 +40,10 @@ DEPTH = 10
 """The least share of a rate that a cut takes."""
 RAISE_GAIN, CUT_GAIN = 11, 12
 """The gains in log rate, for a user of mean weight, that are worth a token."""
+THRIFT = 13
+"""What a token is worth beyond that, as the user's own bucket empties."""
+RESERVE, SPAN = 14, 15
+"""The first of the free capacity is worth this much more, for about this many users' targets."""
 
 
 @cache
@@ -50,8 +54,11 @@ def shipped_table(steps: bool) -> Sequence[float]:
 
 
 def row_at(level: int, state: int, users: int) -> int:
-    size = min(users - 1 if users < 4 else int(1.3 * math.log2(users) + 0.5), SIZES - 1)
-    return ((level * TOKEN_STATES + state) * SIZES + size) * SETTINGS
+    return ((level * TOKEN_STATES + state) * SIZES + size_of(users)) * SETTINGS
+
+
+def size_of(users: int) -> int:
+    return min(users - 1 if users < 4 else int(1.3 * math.log2(users) + 0.5), SIZES - 1)
 
 
 def token_state(spare: float, most: float) -> int:

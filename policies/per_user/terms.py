@@ -39,7 +39,13 @@ class Rates:
 
     def class_numbers(self) -> dict[str, int]:
         """Number 0 is for users with no class, or an unknown one."""
-        return {name: number for number, name in enumerate(self.classes, 1)}
+        exact = {name: number for number, name in enumerate(self.classes, 1)}
+        return {name.casefold(): number for name, number in exact.items()} | exact
+
+
+def class_number(numbers: Mapping[str, int], name: str | None) -> int:
+    """A class may be named in any letter case."""
+    return numbers.get(name) or numbers.get(name.casefold(), 0) if name else 0
 
 
 class PerUserRules(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headend.errors import InputError
-from headend.policies.per_user.terms import Rates
+from headend.policies.per_user.terms import Rates, class_number
 from headend.simulator.capacity import Steps
 from headend.simulator.traffic import Floats, Generated, Trace, Traffic
 
@@ -46,7 +46,7 @@ def check_mix(mix: Mix | None, rates: Rates) -> None:
 def chunks(traffic: Traffic, capacity: float, rates: Rates, mix: Mix | None) -> Iterator[Chunk]:
     """Chunks up to the last arrival, and then one with no arrivals, up to the last departure.
 
-    Classes are drawn from `mix`, or else are the log's, in any letter case.
+    Classes are drawn from `mix`, or else are the log's.
     """
     numbers, done, last = rates.class_numbers(), 0, -math.inf
     random = np.random.default_rng([traffic.seed if isinstance(traffic, Generated) else 0, 1])
@@ -59,8 +59,7 @@ def chunks(traffic: Traffic, capacity: float, rates: Rates, mix: Mix | None) -> 
             group[:] = random.choice(groups, len(start), p=parts / parts.sum())
         elif isinstance(traffic, Trace) and traffic.classes:
             names, codes = traffic.classes
-            folded = {name.casefold(): number for name, number in numbers.items()}
-            groups = [numbers.get(name, folded.get(name.casefold(), 0)) for name in names]
+            groups = [class_number(numbers, name) for name in names]
             group[:] = np.take(groups, codes[done : done + len(start)])
         done, last = done + len(start), max(last, float(end.max()))
         yield Chunk(start, end, group, *steps.up_to(start[-1]), float(start[-1]))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from headend.compiled import kernel
 from headend.policies import bucket
-from headend.policies.per_user import estimates, heaps, ledger, rule, shares, table
+from headend.policies.per_user import estimates, gains, heaps, ledger, rule, shares, table, turns
 from headend.policies.per_user.heaps import NONE, Heaps, put, top
 from headend.policies.per_user.ledger import AT, CAPACITY, USERS, Ledger
 from headend.policies.per_user.terms import PerUserRules
@@ -84,7 +84,7 @@ def _compilable(parts: T) -> T:
 
 
 # Nothing here allocates, and counting references to so many arrays would take most of the time.
-@kernel(rule, ledger, estimates, shares, heaps, table, bucket, rivals, _nrt=False)
+@kernel(rule, gains, turns, ledger, estimates, shares, heaps, table, bucket, rivals, _nrt=False)
 def _replay(
     rules: PerUserRules,
     book: Ledger,

@@ -2,14 +2,12 @@
 
     python -m headend.simulator.per_user.training
 
-Each setting is a polynomial of the level, the token state and the size. An evolution strategy
-moves the coefficients: it plays each of many random links with a perturbation and its opposite,
-and follows the difference in log waste.
+An evolution strategy plays each of many random links with a perturbed table and with its opposite,
+and follows the difference in log waste. A link moves the rows near its own level and size most, so
+the table stays smooth.
 """
 
-import argparse
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +18,24 @@ from headend.policies.per_user.terms import PerUserRules, Rates, UserClass
 from headend.policies.terms import Terms
 from headend.simulator.per_user.chunks import Chunk
 from headend.simulator.per_user.replay import PerUserReplay
-from headend.simulator.traffic import Floats
+from headend.simulator.traffic import HOUR, Floats
 
-ROUNDS, _TRIALS = 400, 4
-_NOISE, _STEP, _DECAY = 0.3, 0.05, 0.03
-_NEGLIGIBLE = 0.003
+_ROUNDS = {"continuous": 750, "steps": 300}
+_TRIALS, _NOISE, _STEP, _DECAY = 24, 0.18, 0.04, 0.05
+_NEGLIGIBLE = 0.002
 """Added to the waste before its log is taken, so that nearly perfect links don't lead."""
+_QUIET_WORTH = 3e-5
+"""Of a token, at the top level. With it, rates settle within 3% of the fair shares."""
+_REACH = 3.0
+"""How far, in levels and sizes, the rows are that a link informs."""
 _MINIMUM = 1e6
+
+# For each row of the table.
+_LEVEL, _STATE, _SIZE = np.indices(t.SHAPE[:3]).reshape(3, -1)
+_PLENTY = t.LOWEST_LEVEL * t.LEVEL_RATIO**_LEVEL
+"""The tokens for each arrival."""
+_TOKENS = np.linspace(-1.8, 0.8, t.TOKEN_STATES)[_STATE]
+"""The spare tokens, on a scale whose zero is near half of the most."""
 
 
 class Trial(NamedTuple):
@@ -39,114 +48,121 @@ class Trial(NamedTuple):
             pass
         return 1 - replay.fair_efficiency
 
-
-def _features() -> tuple[Floats, Floats]:
-    """For each row, the polynomial's terms, and the tokens for each arrival."""
-    axes = (np.linspace(-1, 1, count) for count in t.SHAPE[:3])
-    level, tokens, size = (axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))
-    plenty = t.LOWEST_LEVEL * t.LEVEL_RATIO ** ((level + 1) / 2 * (t.LEVELS - 1))
-    level, tokens, size = 1.5 * level + 0.3, 1.3 * tokens - 0.5, 1.5 * size + 0.2
-    products = level * tokens, level * size, tokens * size, level**2, tokens**2, size**2
-    terms = np.ones_like(level), level, tokens, size, *(each / 2 for each in products)
-    return np.column_stack((*terms, np.maximum(tokens, 0) ** 4)), plenty
+    def offsets(self) -> Floats:
+        """How far each row is from this link's usual level, and from its usual size."""
+        level = math.log(self.rules.refill * HOUR / t.LOWEST_LEVEL, t.LEVEL_RATIO)
+        size = t.size_of(int(np.median(_present(self.chunk.start, self.chunk.end))))
+        return np.array([_LEVEL - level, _SIZE - size]) / _REACH
 
 
-_TERMS, _PLENTY = _features()
+def table_of(x: Floats, steps: bool) -> Floats:
+    """The table for unbounded parameters, one for each setting and row. Zeros give a plain rule.
 
-
-def table_of(coefficients: Floats, steps: bool) -> Floats:
-    """All zeros give a plain rule. Margins shrink as tokens grow plentiful, to none at the top."""
-    x = coefficients @ _TERMS.T
-    margin = np.where(_PLENTY[-1] > _PLENTY, 1 / np.sqrt(1 + _PLENTY), 0.0)
+    Margins shrink as tokens grow plentiful, to none at the top level, where a quiet link settles.
+    """
+    margin = np.where(_LEVEL < t.LEVELS - 1, 1 / np.sqrt(1 + _PLENTY), 0.0)
     rows = np.empty_like(x)
     rows[t.PAD] = margin * x[t.PAD]
     rows[t.DRIFT] = margin * x[t.DRIFT]
-    for setting in (t.PRICE, t.FIRST, t.RAISE, t.CUT, t.SHED):
-        rows[setting] = np.exp(0.5 * margin * x[setting])
-    for setting, start in ((t.CAUTION, -1), (t.SURPLUS, -1), (t.BLEND, 0), (t.DEPTH, -2)):
+    rows[t.CAUTION] = 1.3 * (margin > 0) / (1 + np.exp(2 * _TOKENS - 2 * x[t.CAUTION]))
+    for setting, start in {t.PRICE: -1.3, t.FIRST: 0.5, t.RAISE: 0.7, t.CUT: 0, t.SHED: 0}.items():
+        rows[setting] = np.exp(0.5 * margin * (start + x[setting]))
+    for setting, start in {t.SURPLUS: -1, t.BLEND: 0.5, t.DEPTH: -2}.items():
         rows[setting] = np.minimum(2 * margin, 1) / (1 + np.exp(-start - 2 * x[setting]))
     if steps:  # a step is a long way, and at the full price few would ever be taken
         rows[t.PRICE] = margin * np.exp(x[t.PRICE])
     for setting in (t.RAISE_GAIN, t.CUT_GAIN):
-        worth = 0.4 / (1 + _PLENTY) ** 1.5 * np.exp(2 * x[setting] - 2 * _TERMS[:, 2])
+        worth = 0.8 / (1 + _PLENTY) ** 1.5 * np.exp(2 * x[setting] - 2 * _TOKENS)
         rows[setting] = np.maximum(worth, 1e-4)
+    rows[t.THRIFT] = 0.6 * margin * np.exp(2 * x[t.THRIFT])
+    rows[t.RESERVE] = margin * (0.5 + x[t.RESERVE])
+    rows[t.SPAN] = np.exp(x[t.SPAN])
     return np.ascontiguousarray(rows.T).reshape(t.SHAPE)
 
 
 def random_trial(random: np.random.Generator, steps: bool) -> Trial:
-    """A link and its traffic, with a mean stay of an hour."""
+    """A link and its traffic, with a mean stay of an hour. Some have classes, and some fade."""
 
     def between(low: float, high: float) -> float:
         return math.exp(random.uniform(math.log(low), math.log(high)))
 
-    peak, budget = (
-        between(3, 100) if random.random() < 0.9 else between(100, 500),
-        between(0.25, 16),
-    )
+    peak = between(4, 150) if random.random() < 0.9 else between(150, 600)
+    budget = between(0.25, 25)
+    # Poisson arrivals at the peak rate are thinned by a daily wave, and by quiet spells.
     cycle, sharpness, night = between(3, 400), between(0.5, 6), random.random() ** 3
-    start = np.cumsum(random.exponential(1 / peak, int(max(1500, 25 * peak) * (1 + sharpness / 4))))
+    start = np.cumsum(random.exponential(1 / peak, int(max(2500, 30 * peak) * (1 + sharpness / 4))))
     wave = np.sin(np.pi * (start / cycle + random.random())) ** 2
     keep = night + (1 - night) * wave**sharpness
     spells = (start / between(0.3, 5)).astype(int)
     keep *= 1 - 0.7 * random.random() ** 2 * random.random(spells[-1] + 1)[spells]
     start = start[random.random(len(start)) < keep]
+    if len(start) < 2:  # the run lay wholly in a night
+        return random_trial(random, steps)
     spread = random.uniform(0.4, 1.3)
     end = start + random.lognormal(-(spread**2) / 2, spread, len(start))
-    present = np.arange(1, len(start) + 1) - np.sort(end).searchsorted(start)
-    k_max = int(present.max() * between(0.95, 2)) + 2
+    # A link of about that size, on which a few may be refused.
+    k_max = int(_present(start, end).max() * between(0.95, 2)) + 2
     k_min = min(int(random.choice([1, 2, 2, 4, 1 + k_max // 10])), k_max // 2)
     capacity, most = k_max * _MINIMUM, k_max * _MINIMUM / k_min
     ratio = random.choice([2, 2, 1.5])
     ladder = _MINIMUM * ratio ** np.arange(int(math.log(most / _MINIMUM, ratio) + 1e-9) + 1)
-    weights = [between(1, 3), between(2, 8)] if random.random() < 0.25 else []
+    weights = [between(1, 3), between(2, 8)] if random.random() < 0.3 else []
     classes = {str(weight): UserClass(weight) for weight in weights}
     rates = Rates(_MINIMUM, most, tuple(ladder) if steps else (), classes)
     terms = Terms(capacity, k_min, k_max, budget, int(random.choice([4, 10, 10, 10, 10, 20])))
     group = random.integers(len(weights) + 1, size=len(start), dtype=np.int32)
-    changes = int(start[-1] * between(0.03, 3)) if random.random() < 0.2 else 0
+    changes = 0  # of the capacity, which walks at random among four depths
+    if random.random() < 0.2:
+        changes = int(min(start[-1] * budget * between(0.03, 6), len(start)))
     times = np.sort(random.uniform(0, start[-1], changes))
     depth = np.abs((np.cumsum(random.choice([-1, 1], changes)) + 3) % 6 - 3)
     faded = capacity * (1 - between(0.08, 0.25) * depth)
-    chunk = Chunk(start * 3600, end * 3600, group, times * 3600, faded, start[-1] * 3600)
+    chunk = Chunk(start * HOUR, end * HOUR, group, times * HOUR, faded, start[-1] * HOUR)
     return Trial(PerUserRules.of(terms, rates), chunk)
 
 
-def _slopes(trial: Trial, coefficients: Floats, noise: Floats) -> Floats:
-    """The rise in log waste along the noise, for one setting at a time."""
-    logs = np.empty((t.SETTINGS, 2))
-    for setting, side in np.ndindex(logs.shape):
-        moved = coefficients.copy()
-        moved[setting] += (1 - 2 * side) * _NOISE * noise[setting]
-        logs[setting, side] = math.log(
-            trial.waste(table_of(moved, bool(trial.rules.steps))) + _NEGLIGIBLE
-        )
-    return logs[:, 0] - logs[:, 1]
+def _present(start: Floats, end: Floats) -> Floats:
+    """The users at each arrival."""
+    return np.arange(1.0, len(start) + 1) - np.sort(end).searchsorted(start)
 
 
-def train(steps: bool, rounds: int = ROUNDS, seed: int = 0) -> Floats:
-    """The table, from the mean of the coefficients over the last quarter of the rounds."""
-    random = np.random.default_rng(seed)
-    coefficients = np.zeros((t.SETTINGS, _TERMS.shape[1]))
-    typical, history = np.zeros(t.SETTINGS), []
+def _gradient(x: Floats, steps: bool, random: np.random.Generator) -> Floats:
+    """Of log waste, scaled so that its noise is alike in every row."""
+    slopes, noises, nearness = [], [], []
+    for _ in range(_TRIALS):
+        trial = random_trial(random, steps)
+        offsets = trial.offsets()
+        by_tokens = np.ones_like(_TOKENS), 0.8 * _TOKENS, 0.8 * np.maximum(_TOKENS, 0) ** 2
+        shapes = np.vstack((*by_tokens, 0.6 * np.tanh(offsets)))
+        noise = random.standard_normal((t.SETTINGS, len(shapes))) @ shapes
+        up, down = (trial.waste(table_of(x + side * noise, steps)) for side in (_NOISE, -_NOISE))
+        slopes.append(math.log((up + _NEGLIGIBLE) / (down + _NEGLIGIBLE)))
+        noises.append(noise)
+        nearness.append(np.exp(-(offsets**2).sum(axis=0) / 2))
+    most = 2.5 * np.median(np.abs(slopes))
+    weights = np.clip(slopes, -most, most)[:, None] * nearness
+    weights /= np.linalg.norm(weights, axis=0) + 1e-15
+    return np.asarray(np.einsum("tr,tsr->sr", weights, noises))
+
+
+def train(steps: bool, rounds: int, seed: int = 0) -> Floats:
+    """The table, from the mean of the parameters over the last quarter of the rounds."""
+    random, averaged = np.random.default_rng(seed), rounds // 4 + 1
+    x, total = np.zeros((2, t.SETTINGS, len(_LEVEL)))
     for done in range(rounds):
-        noises = random.standard_normal((_TRIALS, *coefficients.shape))
-        slopes = np.array([_slopes(random_trial(random, steps), coefficients, n) for n in noises])
-        typical = 0.9 * typical + 0.1 * np.abs(slopes).mean(axis=0)
-        slopes = np.clip(slopes * (1 - 0.9 ** (done + 1)) / (typical + 1e-9), -4, 4)
-        gradient = (slopes[..., None] * noises).mean(axis=0)
-        step = _STEP * (1 - 0.9 * done / rounds)
-        coefficients = coefficients - step * (gradient + _DECAY * coefficients)
-        history.append(coefficients)
-    return table_of(np.mean(history[-(rounds // 4 + 1) :], axis=0), steps)
+        x -= _STEP * (1 - 0.9 * done / rounds) * (_gradient(x, steps, random) + _DECAY * x)
+        if done >= rounds - averaged:
+            total += x
+    table = table_of(total / averaged, steps)
+    # Training barely sees the top level, where the waste is negligible.
+    table[-1, :, :, [t.RAISE_GAIN, t.CUT_GAIN]] = _QUIET_WORTH
+    return table
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Train the table of per-user links.")
-    parser.add_argument("--rounds", type=int, default=ROUNDS)
-    parser.add_argument("--output", type=Path, default=t.PATH)
-    options = parser.parse_args()
-    continuous, steps = (train(each, options.rounds).astype(np.float16) for each in (False, True))
-    with atomic_write(options.output) as file:
+    steps = train(True, _ROUNDS["steps"]).astype(np.float16)
+    continuous = train(False, _ROUNDS["continuous"]).astype(np.float16)
+    with atomic_write(t.PATH) as file:
         np.savez_compressed(file, continuous=continuous, steps=steps)
 
 

@@ -70,7 +70,6 @@ class Audit:
         assert self.pool >= len(above) - SLACK
         absent = max(floor - len(self.rates), 0)
         assert not above or total + absent * minimum <= link.capacity * (1 + 1e-12)
-        assert link.overfull == (len(self.rates) * minimum > link.capacity * (1 + 1e-9))
         if minimum == self.rules.minimum:
             assert not (above and floor >= self.rules.k_max)
             assert link.limit == int(link.capacity / minimum + 1e-9)

@@ -102,7 +102,7 @@ def test_no_capacity_leaves_everyone_at_the_minimum():
     link = link_of(None, "gold")
     link.set_capacity(0, 1.0)
     assert link.decide(1.0)[1] == math.inf
-    assert (rates_of(link), link.overfull, link.limit) == ([1, 1], True, 0)
+    assert (rates_of(link), link.limit) == ([1, 1], 0)
 
 
 def test_after_a_reset_nobody_is_raised_until_two_tokens_are_earned():

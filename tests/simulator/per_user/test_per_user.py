@@ -68,7 +68,7 @@ def test_the_simulator_gives_the_rates_that_the_daemons_engine_does(files, link)
     for _, row, end, _ in stays:
         events[end].append(Departure(row))
     for start, row, _, kind in stays:
-        events[start].append(Arrival(row, user_class=kind))
+        events[start].append(Arrival(row, user_class=kind.title()))
     simulated = decided(link)[1]
     for start, row, _ in simulated[::7]:
         if start + 0.5 < next(end for _, each, end, _ in stays if each == row):
@@ -113,8 +113,10 @@ def test_the_decisions_file_keeps_the_promises_and_accounts_for_the_score(files,
                 assert stays[user][0] == now
                 tokens[user] = bucket
             assert min(tokens[user], pool) >= 0
-            assert rate >= M and rate in link.get("steps", [rate])
-            rates[user] = rate
+            assert M <= rate <= CLASSES.get(stays[user][2], {}).get("max_rate", 8 * M)
+            assert rate in link.get("steps", [rate])
+            rose, rates[user] = rate > rates.get(user, 0), rate
+            assert not rose or sum(rates.values()) <= capacity
         assert sum(rates.values()) <= max(capacity, len(rates) * M)
         if any(a == now < b and user not in rates for user, (a, b, _) in enumerate(stays)):
             assert (len(rates) + 1) * M > capacity
@@ -147,6 +149,17 @@ def test_the_product_beats_its_rivals_within_its_budget(link):
     assert hold.fair_efficiency < own.fair_efficiency > 0.88
     assert (fixed.retunes, fixed.bandwidth_bps) == (0, pytest.approx(M))
     assert max(own.retunes_per_user_hour, hold.retunes_per_user_hour) < 30.5
+
+
+@pytest.mark.parametrize(
+    ("rates", "least"),
+    [({"min_rate": M, "max_rate": 10 * M}, 0.981), ({"steps": [M, 2 * M, 4 * M, 8 * M]}, 0.954)],
+)
+def test_the_shipped_table_wastes_little_on_a_two_peak_day(rates, least):
+    link = rates | {"capacity": 100 * M, "updates_per_hour": 50, "sharing": "per-user"}
+    result = simulate(config(link), headend.Load(18, 84, holding=180, hours=48))
+    assert result.fair_efficiency > least
+    assert result.retunes_per_stay < 2.55
 
 
 def test_the_hold_rival_keeps_room_whatever_its_knobs():
@@ -195,6 +208,7 @@ def test_errors_name_the_cure(link, options, message):
         simulate(config(link), DAY, **options)
 
 
+@pytest.mark.slow
 def test_training_improves_on_its_starting_point():
     random = np.random.default_rng(5)
     trials = [training.random_trial(random, False) for _ in range(30)]
