@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from headend.controller.config.gateway import GATEWAY_KEYS, Gateway, read_gateway
 from headend.controller.config.settings import Config, parse_flag
-from headend.errors import InputError
+from headend.errors import InputError, some_of
 
 _KEYS = (*GATEWAY_KEYS, "links", "direction", "hard_cap")
 _DIRECTIONS = {"download": ("download",), "upload": ("upload",), "both": ("download", "upload")}
@@ -36,7 +36,7 @@ def read_shaper(config: Config) -> ShaperSettings:
     def link(name: str) -> str:
         entry = config.entry_for(name)
         if not (entry and entry.per_user) and not any(fnmatchcase(own, name) for own in per_user):
-            raise ValueError(f"{name!r} matches no per-user link; use {', '.join(per_user[:10])}")
+            raise ValueError(f"{name!r} matches no per-user link; use {some_of(per_user, 10)}")
         return name
 
     links = ["*"]

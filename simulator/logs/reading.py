@@ -1,5 +1,6 @@
 """The account of a log: what was read, and every row that wasn't taken as it stands."""
 
+import re
 from dataclasses import dataclass, replace
 
 from headend.simulator.traffic import Trace
@@ -71,6 +72,9 @@ class Reading:
             *say_set_aside(self.set_aside),
             *(_AMENDED[reason].format(found) for reason, found in self.amended.items()),
         ]
+        start = self.columns.get("start", "")
+        if "end" not in self.columns and re.fullmatch(r"\W*(timestamp|time|ts)\W*", start.lower()):
+            lines.append(f"If {start} marks when a stay ended, name it as the end column.")
         return "\n".join(lines)
 
 

@@ -1,8 +1,12 @@
 """Plays traffic through the daemon's whole engine, for runs in which it may miscount the users.
 
 The compiled loop takes the controller to know who is present. That fails after a blind start, and
-once a silent user expires or gives way. Here the engine hears only arrivals, departures and
-capacity, and is scored against the users who are really there. It is far slower.
+once a silent user expires. Here the engine hears only arrivals, departures and capacity, and is
+scored against the users who are really there. It is far slower.
+
+On a full link, the daemon also lets a long-silent user give way. That is no reason to run it: a log
+shows who was really there, and counting such newcomers as admitted would hide a link that is too
+small.
 """
 
 import heapq
@@ -27,7 +31,7 @@ from headend.controller.core.profile import Profile
 from headend.errors import InputError
 from headend.policies.capacity import channels_needed
 from headend.progress import Progress, silent
-from headend.simulator.events import Events, events
+from headend.simulator.events import Events
 from headend.simulator.scoring.replay import CHANGE, Changes
 from headend.simulator.scoring.score import Observer, Score, score, simulate
 from headend.simulator.traffic import HOUR, Generated, Traffic
@@ -75,31 +79,15 @@ def simulate_link(
 
 
 def may_miscount(profile: Profile, traffic: Traffic) -> bool:
-    """Whether anyone stays until `expire_after`, or is long silent when an arrival is refused."""
-    silence = profile.expire_after or profile.long_silence
+    """Whether anyone stays until `expire_after`."""
+    silence = profile.expire_after or math.inf
     if silence > traffic.seconds:
         return False
     if isinstance(traffic, Generated) and traffic.distribution == "exponential":
         expected = traffic.rate * traffic.seconds * math.exp(-silence / traffic.holding)
         if expected < 1e-9:  # which saves drawing every stay twice
             return False
-    if not any((end >= start + silence).any() for start, end in traffic.stays()):
-        return False
-    if profile.expire_after:
-        return True
-    silent_from, silent_until, users = np.empty(0), np.empty(0), 0
-    chunks = zip(traffic.stays(), events(traffic, profile.terms.k_max), strict=True)
-    for (start, end), chunk in chunks:
-        long = end >= start + silence
-        silent_from = np.append(silent_from, start[long] + silence)
-        silent_until = np.append(silent_until, end[long])
-        admitted = np.diff(chunk.users, prepend=users) + chunk.departures
-        refusals = chunk.time[admitted < chunk.arrivals]
-        if (refusals.searchsorted(silent_from) < refusals.searchsorted(silent_until)).any():
-            return True
-        staying, users = silent_until > start[-1], chunk.users[-1]
-        silent_from, silent_until = silent_from[staying], silent_until[staying]
-    return False
+    return any((end >= start + silence).any() for start, end in traffic.stays())
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,15 @@
 import { addressWith, chosen } from "./address.js";
 import { showCharts } from "./charts.js";
 import { $, element, fill, write } from "./dom.js";
-import { count, duration, number, percent, rate, time } from "./format.js";
+import { count, day, duration, number, percent, rate, time } from "./format.js";
 
 const SPANS = { 300: "5 minutes", 3600: "hour", 86400: "day" };
 const GAPS_LISTED = 5;
 
 function period({ ts, total, since_ts: since }, span) {
   if (!total) return `Nothing is known of the last ${SPANS[span]}.`;
-  const [start, end] = [time(total.start), time(total.end)];
+  const today = day(total.start) && !day(total.end) ? " today" : "";
+  const [start, end] = [time(total.start), time(total.end) + today];
   if (total.start <= ts - span) return `The last ${SPANS[span]}: ${start} to ${end}.`;
   const why = total.start - since < 1 ? ", when the daemon started," : "";
   return `Of the last ${SPANS[span]}, history runs from ${start}${why} to ${end}.`;

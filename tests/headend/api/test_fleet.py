@@ -128,10 +128,10 @@ def test_links_are_named_as_the_radius_gateway_would():
     assert fleet.links[0].result == api.simulate(config, together, link="AA-BB-*")
 
 
-def test_an_always_on_link_that_is_overfull_needs_a_change():
+def test_an_always_on_link_that_is_too_small_needs_a_change():
     write("log.csv", ((n * 1e5, 3e6, "sector-1", "") for n in range(20)))
     (row,) = api.simulate_fleet(CONFIG, api.read_log("log.csv", link_column="3")).links
-    assert row.result.overfull_share > 0.4
+    assert row.denied_share == 0.5
     assert row.capacity_needed_bps >= 20 * 200e3
 
 

@@ -126,3 +126,9 @@ def test_an_open_stay_is_over_once_its_user_comes_again(read):
 def test_calls_with_no_duration_do_not_last_for_days(read):
     rows = [(a, b - a if n % 5 else "") for n, (a, b) in enumerate(known_stays(200, mean=100))]
     assert read(table("start,duration", rows))[1].holding < 150
+
+
+@pytest.mark.parametrize(("name", "said"), [("Timestamp", True), ("start", False)])
+def test_a_time_that_could_be_the_end_is_pointed_out(tmp_path, name, said):
+    (path := tmp_path / "log.csv").write_text(f"{name},duration\n100,5\n200,7\n300,9\n")
+    assert ("name it as the end column" in read_log(path).reading.summary()) == said

@@ -144,10 +144,8 @@ def test_a_snapshot_spares_a_late_start_its_warm_up():
 @pytest.mark.parametrize(
     ("newcomer", "settings", "expected"),
     [
-        (8000, {}, False),  # refused, before anyone is long silent
-        (9500, {}, True),
+        (9500, {}, False),  # refused, though the others are long silent
         (9500, {"expire_after": "never"}, False),
-        (20_500, {}, False),  # there is room again
         (8000, {"expire_after": 19_000}, True),
         (8000, {"expire_after": 21_000}, False),
     ],
@@ -162,7 +160,8 @@ def test_the_engine_runs_only_where_it_could_differ(newcomer, settings, expected
 def test_generated_traffic_is_judged_by_its_own_stays():
     busy = Generated(9, 9, 180, 30 * DAY)
     assert not may_miscount(profile(), busy)
-    assert may_miscount(profile(), replace(busy, distribution="pareto"))
+    assert not may_miscount(profile(expire_after="3 h"), busy)
+    assert may_miscount(profile(expire_after="3 h"), replace(busy, distribution="pareto"))
     assert may_miscount(profile(expire_after="20 min"), busy)
 
 
