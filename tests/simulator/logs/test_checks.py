@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from headend import read_log
 from tests.simulator.logs.exports import DAY, counts, known_stays, stamp, table
 
 STAYS = known_stays(200)

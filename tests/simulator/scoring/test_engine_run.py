@@ -86,7 +86,7 @@ def test_the_compiled_loop_and_the_engine_agree(policy, traffic, capacity, monke
     [
         (SMALL, {"expire_after": "20 min"}, None, "expired"),
         (BUILT_IN, {"expire_after": "20 min"}, None, "expired"),
-        (SMALL, {}, None, "displaced"),
+        (SMALL, {"warmup": "1 min"}, LateStart(HOUR, DAY), "displaced"),
         (SMALL, {"warmup": "1 min"}, LateStart(6 * HOUR, DAY), "denied"),
         (BUILT_IN, {"warmup": None}, LateStart(6 * HOUR, DAY), "denied"),
     ],
