@@ -16,6 +16,7 @@ from headend.controller.core.inputs import Arrival, Departure, Heartbeat
 from headend.controller.mqtt import client as mqtt
 from headend.controller.mqtt.payloads import Message, encode
 from headend.simulator.live.audit.auditor import Auditor
+from headend.simulator.live.audit.progress import GRACE
 from tests.rig import Daemon, Mosquitto, example_link, until
 from tests.simulator.live.links import SPEED, feeds, link_kinds
 from tests.simulator.live.relay import Relay
@@ -106,6 +107,8 @@ class Chaos:
         self._closing = True
         await self._until(lambda: not self._closing)
         await self._recovery()  # which answers behind all that came before
+        deadline = time.monotonic() + GRACE  # a later call may still be on its way
+        await self._until(lambda: not self.auditor.unanswered or time.monotonic() > deadline)
         self.leftover_rates = await self._retained_rates()
 
     async def _retained_rates(self):
