@@ -41,7 +41,7 @@ class DaemonProgress:
         """Until then, the daemon may have had cause to doubt its users."""
         self.lost = -1
         """The position of the last message that the daemon may have missed."""
-        self._queue_limit, self._answered, self._awaits_probe = queue_limit, 0, False
+        self._queue_limit, self._answered, self._probes_awaited = queue_limit, 0, 0
 
     @property
     def loss_unnoticed(self) -> bool:
@@ -66,12 +66,15 @@ class DaemonProgress:
             self.disturbed_at = self.moment.now
 
     def hear_message(self, probe: bool = False) -> None:
-        """The daemon can learn of an overflow only from the next of its probes to get through."""
+        """The daemon can learn of an overflow only from the next of its probes to get through.
+
+        That may be the second. The first is sent before the acknowledgements that free the queue.
+        """
         self.heard += 1
         # Half, since the daemon's queue also holds retained messages that it asked for.
         overflowing = self.heard - self._answered > self._queue_limit / 2
-        self._awaits_probe = overflowing or (self._awaits_probe and not probe)
-        self.delivered = self.subscribed and not (self._awaits_probe or self.state_at_risk)
+        self._probes_awaited = 2 if overflowing else max(self._probes_awaited - probe, 0)
+        self.delivered = self.subscribed and not (self._probes_awaited or self.state_at_risk)
         if not self.delivered:
             self.lost = self.heard
 

@@ -298,7 +298,9 @@ def test_what_a_full_queue_may_have_dropped_is_excused_until_the_daemon_can_know
     script.reply("x", admitted=False)
     script.catch_up()
     assert script.broken == broken
-    script.hear(message({"event": "probe", "daemon": "d", "started": 0, "number": 9}, "_probe"))
+    for number in 1, 2:
+        probe = {"event": "probe", "daemon": "d", "started": 0, "number": number}
+        script.hear(message(probe, "_probe"))
     script.catch_up()
     assert "room" in script.broken
 
