@@ -24,7 +24,7 @@ def test_links_are_one_name_or_a_list(links, tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("links: [yrad]", "'yrad' matches no per-user link; use sector, yard"),
+        ("links: [yrad]", "'yrad' matches no per-user link; use 'sector', 'yard'"),
         ("links: []", "name a link"),
         ("direction: up", "write `download`, `upload` or `both`"),
         ("hardcap: true", "did you mean hard_cap"),

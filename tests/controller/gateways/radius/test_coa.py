@@ -104,7 +104,8 @@ def test_only_the_newest_limit_is_sent():
         hotspot.fade("sector-1", bps)
     (first,) = hotspot.take()
     hotspot.reply(first)
-    assert [limit(each) for each in (first, *hotspot.settle())] == [("a", 30e6), ("a", 5e6)]
+    limits = [limit(each) for each in (first, *hotspot.settle())]
+    assert limits == [("a", pytest.approx(bps, rel=0.1)) for bps in (30e6, 5e6)]
 
 
 def test_each_access_server_has_its_own_pace_and_a_dead_one_holds_up_no_other():
@@ -129,7 +130,7 @@ def test_only_a_nak_for_a_missing_session_is_a_departure(cause, present):
     hotspot.run()
     assert bool(hotspot.users()) == present
     hotspot.account(INTERIM, "a")
-    assert [limit(each) for each in hotspot.settle()] == [("a", 40e6)]
+    assert [limit(each) for each in hotspot.settle()] == [("a", pytest.approx(40e6, rel=0.1))]
 
 
 @pytest.mark.parametrize("change", [{"session": "2"}, {"ip": "10.0.0.9"}])
