@@ -66,15 +66,23 @@ def report_capacity(rules: PerUserRules, ledger: Ledger, capacity: float) -> Non
 
 def tokens_per_arrival(ledger: Ledger) -> float:
     """What the pool gains for each arrival. On a steady link, that is the mean stay."""
-    numbers = ledger.numbers
-    stay = numbers[STAY] + numbers[EXPOSURE] / (numbers[DEPARTURES] + 1) + 1e-9
-    recent = ledger.counts[USERS] / (numbers[ARRIVAL_RATE] + 1e-99)
+    stay = _stay_so_far(ledger)
+    recent = ledger.counts[USERS] / (ledger.numbers[ARRIVAL_RATE] + 1e-99)
     return stay * math.pow(recent / stay, _RECENT)
 
 
 def time_to_rise(ledger: Ledger, to: float) -> float:
     """How much silence is enough to bring `tokens_per_arrival` up to `to`."""
-    return math.log(to / tokens_per_arrival(ledger)) * memory(ledger) / _RECENT
+    rise = math.log(to / tokens_per_arrival(ledger))
+    # The arrival rate falls, and while few stays have ended the mean stay also grows quickly.
+    longer = _stay_so_far(ledger) * math.expm1(min(rise / (1 - _RECENT), 700.0))
+    by_stay = longer * (ledger.numbers[DEPARTURES] + 1) / ledger.counts[USERS]
+    return min(rise * memory(ledger) / _RECENT, by_stay if rise < math.inf else math.inf)
+
+
+def _stay_so_far(ledger: Ledger) -> float:
+    numbers = ledger.numbers
+    return numbers[STAY] + numbers[EXPOSURE] / (numbers[DEPARTURES] + 1) + 1e-9
 
 
 def growth(ledger: Ledger) -> float:

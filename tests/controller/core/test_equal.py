@@ -134,3 +134,13 @@ def test_a_reload_carries_the_load_between_trained_and_built_in_tables():
     for policy in LARGE.header.terms, LARGE:
         core.reload(policy)
         assert core.link.sharing.load(core.now) == pytest.approx(45, rel=0.05)
+
+
+def test_the_built_in_tables_keep_a_count_that_lies_in_their_band():
+    core = Core(Terms(1e8, 2, 100, 10, 10))
+    core.send(snapshot(range(40)))
+    for user in range(40, 140):
+        core.wait(5)
+        core.send(event("arrival", user), event("departure", user - 40))
+    assert len(core.updates) < 5
+    assert core.channels < 70

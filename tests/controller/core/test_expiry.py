@@ -193,3 +193,48 @@ def test_devices_that_do_not_report_after_a_loss_expire_only_if_most_do(again, l
     assert len(core.users) == 4
     core.wait(86400)
     assert len(core.users) == left
+
+
+def test_the_longest_silent_gives_way_first():
+    core = Core()
+    core.send(arrivals(range(10)))
+    for user in reversed(range(10)):
+        core.wait(1)
+        core.send(event("arrival", user))
+    core.step(MessagesLost())
+    core.send(arrivals("ab"))
+    assert set(core.link.roster.displaced) == {"9", "8"}
+
+
+def test_a_loss_puts_users_in_doubt_even_just_after_a_refusal():
+    core = Core()
+    core.send(arrivals(range(11)))
+    core.step(MessagesLost())
+    core.send(event("arrival", "late"))
+    assert (core.refused, "late" in core.users) == (["10"], True)
+
+
+def test_users_keep_their_room_if_the_feed_stops_within_a_round_of_them():
+    core = Core()
+    core.send(arrivals("ab"))
+    rounds(core, "ab", 3)
+    rounds(core, "b", 1)
+    core.wait(3600)
+    assert set(core.link.roster.members()) == {"a", "b"}
+
+
+def test_an_explicit_expiry_needs_no_heartbeat_from_anyone():
+    core = Core(expire_after=100)
+    core.send(arrivals("ab"))
+    core.wait(101)
+    assert not core.link.roster.members()
+
+
+def test_an_extra_heartbeat_does_not_hide_a_steady_pace():
+    core = Core()
+    core.send(arrivals("ab"))
+    for _ in range(4):
+        rounds(core, "ab", 1, period=55)
+        rounds(core, "ab", 1, period=5)
+    rounds(core, "b", 6)
+    assert core.users == {"b"}

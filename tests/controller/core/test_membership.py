@@ -2,10 +2,12 @@
 
 import pytest
 
+from headend.controller import limits
 from headend.controller.core.inputs import (
     BacklogEnds,
 )
 from headend.controller.mqtt.payloads import Message
+from headend.policies.terms import Terms
 from tests.controller.harness import (
     LARGE,
     Core,
@@ -180,3 +182,19 @@ def test_a_device_under_spare_levels_stays_while_any_topic_is_online():
     assert core.users == {"cam", "bell"}
     core.step(Message("shop/door/cam/online", b"false"))
     assert core.users == {"bell"}
+
+
+def test_a_repeated_online_is_neither_an_arrival_nor_a_departure():
+    told_once, told_twice = (Core(Terms(1e7, 1, 10, 60, 10), presence=True) for _ in range(2))
+    for core, repeats in (told_once, 1), (told_twice, 2):
+        for number in range(repeats):
+            core.step(presence("a", id=number + 1))
+    assert told_twice.link.statistics.arrivals == 1
+    assert told_twice.link.state.traffic == told_once.link.state.traffic
+
+
+def test_a_device_can_leave_a_link_that_is_at_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "USERS_PER_LINK", 2)
+    core = Core(presence=True)
+    core.step(presence("a"), presence("b"), presence("c", b"offline"))
+    assert (core.warming_up, core.translator.invalid["too_many_users"]) == (False, 0)

@@ -289,3 +289,37 @@ def test_a_user_who_turns_up_after_state_was_lost_gets_no_new_bucket():
         core.send(capacity(bps))
     retunes = [sum(rate.user == str(user) for rate in core.rates) - 1 for user in range(7)]
     assert 0 < max(retunes) <= core.now / TOKEN
+
+
+def test_an_address_alone_is_kept():
+    core = per_user()
+    core.send(event("arrival", "u", address="192.0.2.9"))
+    assert core.rates[-1].address == "192.0.2.9"
+
+
+def test_a_user_who_leaves_and_returns_in_one_batch_gets_a_rate():
+    core = per_user()
+    core.send(arrivals("uv"), [event("departure", "u"), event("arrival", "u", conn=2)])
+    last = [rate for rate in core.rates if rate.user == "u"][-1]
+    assert (last.conn, last.reason) == ("2", "arrival")
+
+
+def test_a_rate_that_was_just_cleared_is_cleared_again_after_a_crash():
+    core = per_user()
+    core.send(arrivals("uv"), departures("u"), departures("v"))
+    assert {rate.user for rate in core.engine.rates_to_restore({})} == {"u", "v"}
+
+
+def test_a_user_who_is_left_alone_after_a_fade_is_soon_raised():
+    core = per_user()
+    core.send(arrivals("uv"), capacity(8e6))
+    assert core.rates[-1].reason == "capacity"
+    core.send(departures("u"))
+    core.wait(10 * TOKEN)
+    assert (core.rates[-1].reason, core.link.sharing.users_that_fit) == ("slack", 8)
+
+
+def test_a_reload_of_the_capacity_alone_reaches_the_count():
+    core = per_user()
+    core.reload(Terms(24e6, 2, 12, 60, 4), sharing="per-user")
+    assert core.updates[-1].rate_bps == 2e6

@@ -150,3 +150,32 @@ def test_after_a_loss_a_heartbeat_counts_one_who_may_have_come_back(conn, counte
     assert ("u" in core.users) == counted
     core.send(event("departure", "u"), event("heartbeat", "u"))
     assert not core.users
+
+
+def test_most_of_a_round_of_heartbeats_does_not_end_it():
+    core = Core(LARGE, warmup="1 day")
+    pppoe(core, range(30), 3)
+    core.step(MessagesLost())
+    pppoe(core, range(30), 1)
+    core.wait(70)  # the round is 1.25 intervals
+    assert core.warming_up
+    core.wait(10)
+    assert not core.warming_up
+
+
+def test_the_snapshot_that_ends_it_sets_the_estimate_and_a_later_one_does_not():
+    core = Core(LARGE, warmup=None)
+    core.send(snapshot(range(60)))
+    assert core.link.sharing.load(0) == pytest.approx(60)
+    core.send(snapshot(range(5)))
+    assert core.link.sharing.load(0) == pytest.approx(60)
+
+
+def test_losses_in_a_burst_count_once_and_a_later_one_starts_it_again():
+    core = Core(warmup=100)
+    core.send(snapshot([]))
+    core.wait(1000)
+    for pause, losses in (0, 1), (0.5, 1), (2, 2):
+        core.wait(pause)
+        core.step(MessagesLost())
+        assert core.link.state.losses == losses
