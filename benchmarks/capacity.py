@@ -2,7 +2,7 @@
 
 python -m benchmarks.capacity FOLDER
 
-The folder holds starlink_capacity.csv. docs/results.md says where it comes from.
+The folder holds starlink_capacity.csv. docs/evidence.md says where it comes from.
 """
 
 import argparse

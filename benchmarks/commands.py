@@ -46,7 +46,9 @@ COMMANDS = [
     "simulate {size}.yaml --trace {size}.csv --plot day.png",
     "plan {size}.yaml --load {load}",
     "plan {size}.yaml --trace {size}.csv",
+    "simulate {size}-own.yaml --trace {size}.csv --mix gold=1,none=3",
     "pin {size}.yaml a 5 --for 1h",
+    "capacity {size}.yaml a 5M",
     "train {size}.yaml --trace {size}.csv",
     "train {size}.yaml --load {load} --holding 150s --levels 2 --method gosavi",
     "renegotiate --trace {size}-video.csv",
@@ -58,6 +60,8 @@ def write_inputs(folder, size, url, k_max, budget, stays, nodes, frames, **_):
     random = np.random.default_rng(5)
     text = CONFIG.format(url=url, k_max=k_max, budget=budget, size=size)
     (folder / f"{size}.yaml").write_text(text)
+    own = "sharing: per-user\n    classes: {gold: {weight: 3}}"
+    (folder / f"{size}-own.yaml").write_text(text.replace(f"policy: {size}.npz", own))
     clock = random.exponential(150 / (0.55 * k_max), stays).cumsum()
     start = clock + 0.5 * np.sin(clock * 2 * np.pi / 43_200) * 43_200 / (2 * np.pi)
     rows = np.column_stack((start, start + random.lognormal(4.5, 1, stays)))
@@ -104,7 +108,14 @@ def pages(folder, broker):
             began = time.perf_counter()
             daemon.start()
             column = {"run, until ready": [time.perf_counter() - began]}
-            for path in "/", "/readyz", "/api/links", "/api/link?name=0", "/metrics":
+            for path in (
+                "/",
+                "/readyz",
+                "/api/links",
+                "/api/link?name=0",
+                "/api/history?name=0",
+                "/metrics",
+            ):
                 column[path] = []
                 for _ in range(5):
                     began = time.perf_counter()

@@ -1,10 +1,11 @@
 """The daemon's speed, memory and latency on Mosquitto at QoS 1, beside its baselines.
 
-python -m benchmarks.daemon [throughput] [scale] [latency] [per-user]
+python -m benchmarks.daemon [throughput] [scale] [latency] [per-user] [limits]
 """
 
 import json
 import random
+import resource
 import socket
 import sqlite3
 import struct
@@ -21,6 +22,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 import headend
+from headend.controller.limits import LINKS, USERS
 from tests.rig import Daemon, Mosquitto, Process, Wire, example_link, until
 
 LOAD = 84
@@ -176,6 +178,32 @@ def per_user():
     print(f"  an event costs the engine {many / few:.2f} times as much with 5,000 users as with 50")
 
 
+def limits():
+    """The most links and users that a daemon takes, under a cap on its memory."""
+    for sharing, cap in ("equal", 2 << 30), ("per-user", 6 << 30):
+        with running("headend", policy=None, sharing=sharing) as (broker, daemon):
+            resource.prlimit(daemon.popen.pid, resource.RLIMIT_AS, (cap, cap))
+            began, count = time.perf_counter(), USERS // LINKS
+            for first in range(0, LINKS, 5_000):
+                names = {
+                    link: [f"cm-{link}-{user:08}" for user in range(count - (link == 0))]
+                    for link in range(first, first + 5_000)
+                }
+                snapshots = ((n, {"event": "snapshot", "users": each}) for n, each in names.items())
+                feed(broker, daemon, snapshots)
+            filling, peak = time.perf_counter() - began, peak_megabytes(daemon)
+            daemon.kill()
+            began = time.perf_counter()
+            daemon.spawn()
+            resource.prlimit(daemon.popen.pid, resource.RLIMIT_AS, (cap, cap))
+            until(daemon.ready, 600)
+            print(
+                f"{sharing}: filled in {filling:.0f} s and {peak:.0f} MB; ready "
+                f"{time.perf_counter() - began:.0f} s after a kill, in {peak_megabytes(daemon):.0f} MB"
+            )
+            print(f"  {daemon.metric('users'):,.0f} users on {daemon.metric('links'):,.0f} links")
+
+
 def engine_cost(users, link, events=40_000):
     """CPU seconds for an event, with the retunes that it causes."""
     entry = example_link("hfc", capacity=users * 20e3, **link)
@@ -276,5 +304,6 @@ def latency():
 
 if __name__ == "__main__":
     parts = {"throughput": throughput, "scale": scale, "latency": latency, "per-user": per_user}
+    parts["limits"] = limits
     for part in sys.argv[1:] or parts:
         parts[part]()

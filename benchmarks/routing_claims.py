@@ -1,4 +1,4 @@
-"""The tables of docs/routing.md that test the survey's claims: the grid, twenty seeds."""
+"""The tables of benchmarks/routing.md that test the survey's claims: the grid, twenty seeds."""
 
 import math
 

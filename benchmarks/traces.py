@@ -2,7 +2,7 @@
 
 python -m benchmarks.traces FOLDER
 
-docs/results.md says where the logs come from. Each is `start,end` in seconds from a midnight.
+docs/evidence.md says where the logs come from. Each is `start,end` in seconds from a midnight.
 """
 
 import argparse

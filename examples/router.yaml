@@ -1,4 +1,4 @@
-# A Linux router shares one radio sector among its DHCP clients. See docs/shaping.md.
+# A Linux router shares one radio sector among its DHCP clients. See docs/guide.md.
 broker: mqtt://127.0.0.1:1883
 links:
   sector:

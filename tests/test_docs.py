@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("[bd]*/*.md"))]
 RUNNERS = {"sh": ["bash", "-euxo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
 
@@ -19,6 +19,8 @@ def blocks(page, language):
     return "".join(re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE))
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("page", "language"),
     [(page, language) for page in PAGES for language in RUNNERS if blocks(page, language)],

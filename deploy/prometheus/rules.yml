@@ -1,4 +1,4 @@
-# docs/operating.md gives the action for each alert. Test changes with:
+# docs/operations.md gives the action for each alert. Test changes with:
 #   promtool test rules rules.test.yml
 groups:
   - name: headend

@@ -57,7 +57,7 @@ async def test_serve_ends_whenever_it_is_cancelled(daemon, after):
 
 
 def test_the_manuals_example_ends_by_itself(daemon, wire):
-    (code,) = re.findall(r"```py\n(.*?)```", (EXAMPLES.parent / "docs/api.md").read_text(), re.S)
+    (code,) = re.findall(r"```py\n(.*?)```", (EXAMPLES.parent / "docs/guide.md").read_text(), re.S)
     options = {"cwd": daemon.config.parent, "capture_output": True, "text": True, "timeout": 30}
     done = subprocess.run([sys.executable, "-c", code], **options)
     assert (done.returncode, done.stderr) == (0, "")

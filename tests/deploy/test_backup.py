@@ -1,4 +1,4 @@
-"""The steps of "Back up and restore" in docs/operating.md."""
+"""The steps of "Back up, restore and move" in docs/operations.md."""
 
 import json
 import shutil

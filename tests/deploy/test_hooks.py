@@ -1,4 +1,4 @@
-"""The hooks in docs/deploying.md, run by the real programs in the environment of a service."""
+"""The hooks in docs/guide.md, run by the real programs in the environment of a service."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from tests.deploy.parts import HUB_ADDRESS, ROOT, localized, run
 from tests.rig import Process, free_port, listening, program, until
 
 pytestmark = pytest.mark.slow
-PAGE = (ROOT / "docs" / "deploying.md").read_text()
+PAGE = (ROOT / "docs" / "guide.md").read_text()
 SERVICE = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"}
 """All that systemd gives a service with no `User=`: there is no HOME."""
 
@@ -23,7 +23,11 @@ def documented(site, tmp_path):
 
     def block(containing, link="node-1"):
         (text,) = (b for b in re.findall(r"```\w+\n(.*?)```", PAGE, re.S) if containing in b)
-        return text.replace("/etc/headend-client", str(tmp_path)).replace("node-1", link)
+        return (
+            text.replace("/etc/headend-client", str(tmp_path))
+            .replace("node-1", link)
+            .replace("/sector/", f"/{link}/")
+        )
 
     def log_in(account):
         here = {"broker.example.net": "127.0.0.1", "8883": site.broker.port}

@@ -24,7 +24,7 @@ def test_the_rules_pass_their_tests():
 
 def test_each_alert_has_a_test_and_an_action():
     alerts = {rule["alert"] for rule in RULES if "alert" in rule}
-    for file in (FILES / "rules.test.yml", ROOT / "docs" / "operating.md"):
+    for file in (FILES / "rules.test.yml", ROOT / "docs" / "operations.md"):
         assert set(re.findall(r"Headend[A-Z]\w+", file.read_text())) == alerts
 
 

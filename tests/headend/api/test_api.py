@@ -36,7 +36,7 @@ def test_importing_the_package_loads_only_the_standard_library():
 
 
 def test_every_public_name_resolves_and_is_documented():
-    manual = (EXAMPLES.resolve().parent / "docs/api.md").read_text()
+    manual = (EXAMPLES.resolve().parent / "docs/reference.md").read_text()
     assert {"train", "simulate", "plan", "__version__"} <= set(dir(api))
     for name in api.__all__:
         assert getattr(api, name).__doc__

@@ -1,4 +1,4 @@
-"""The recipe of docs/shaping.md, from a DHCP client to its class."""
+"""The recipe of docs/guide.md, from a DHCP client to its class."""
 
 import json
 import re
@@ -16,7 +16,8 @@ MAC = "02:00:00:00:00:01"
 
 @pytest.mark.slow
 def test_a_lease_becomes_a_class_and_its_release_removes_it(router, tmp_path, mosquitto, wire):
-    (text,) = re.findall(r"```shell\n(.*?)```", (ROOT / "docs/shaping.md").read_text(), re.S)
+    blocks = re.findall(r"```shell\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.S)
+    (text,) = (block for block in blocks if "DNSMASQ" in block)
     hook, configure = tmp_path / "hook", tmp_path / "configure"
     hook.write_text(localized(text, {"mosquitto_pub": f"mosquitto_pub -p {mosquitto.port}"}))
     # udhcpc's own script would also rewrite /etc/resolv.conf.
