@@ -197,10 +197,9 @@ def limits():
             daemon.spawn()
             resource.prlimit(daemon.popen.pid, resource.RLIMIT_AS, (cap, cap))
             until(daemon.ready, 600)
-            print(
-                f"{sharing}: filled in {filling:.0f} s and {peak:.0f} MB; ready "
-                f"{time.perf_counter() - began:.0f} s after a kill, in {peak_megabytes(daemon):.0f} MB"
-            )
+            print(f"{sharing}: filled in {filling:.0f} s and {peak:.0f} MB")
+            restart = time.perf_counter() - began
+            print(f"  ready {restart:.0f} s after a kill, in {peak_megabytes(daemon):.0f} MB")
             print(f"  {daemon.metric('users'):,.0f} users on {daemon.metric('links'):,.0f} links")
 
 

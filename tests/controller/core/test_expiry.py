@@ -198,12 +198,12 @@ def test_devices_that_do_not_report_after_a_loss_expire_only_if_most_do(again, l
 def test_the_longest_silent_gives_way_first():
     core = Core()
     core.send(arrivals(range(10)))
-    for user in reversed(range(10)):
+    for user in 3, 7, 0, 1, 2, 4, 5, 6, 8, 9:
         core.wait(1)
         core.send(event("arrival", user))
     core.step(MessagesLost())
     core.send(arrivals("ab"))
-    assert set(core.link.roster.displaced) == {"9", "8"}
+    assert set(core.link.roster.displaced) == {"3", "7"}
 
 
 def test_a_loss_puts_users_in_doubt_even_just_after_a_refusal():
@@ -238,3 +238,11 @@ def test_an_extra_heartbeat_does_not_hide_a_steady_pace():
         rounds(core, "ab", 1, period=5)
     rounds(core, "b", 6)
     assert core.users == {"b"}
+
+
+def test_a_user_who_left_long_ago_and_is_heard_again_leaves_the_pace_alone():
+    core = Core()
+    core.send(arrivals("ab"), departures("b"))
+    rounds(core, "a", 20)
+    core.send(heartbeats("b"))
+    assert (core.users, core.link.state.heartbeat_interval) == ({"a", "b"}, 60)

@@ -158,8 +158,9 @@ def test_most_of_a_round_of_heartbeats_does_not_end_it():
     core.step(MessagesLost())
     pppoe(core, range(30), 1)
     core.wait(70)  # the round is 1.25 intervals
+    core.reload(LARGE, warmup="1 day")  # which has it look at the evidence now
     assert core.warming_up
-    core.wait(10)
+    core.wait(80)
     assert not core.warming_up
 
 

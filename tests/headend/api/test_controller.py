@@ -38,3 +38,10 @@ def test_embedding_and_serving_load_no_solver():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "aiomqtt" in loaded
     assert not {"numba", "scipy", "polars", "matplotlib"} & set(loaded)
+
+
+def test_an_answer_carries_the_rate():
+    link = {"capacity": "2M", "min_rate": "200k", "max_rate": "500k", "updates_per_hour": 50}
+    events = [api.Snapshot([]), api.Arrival("ann", reply_to="1")]
+    output = api.Controller({"links": {"a": link}}).step([api.LinkEvents("a", events)], 0)
+    assert output.answers[0].rate_bps == 500_000
