@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -86,6 +87,7 @@ def test_dnsmasq_reports_a_lease_its_renewal_and_its_release(
     ):
         hears("arrival", 1)
         until(lambda: f"{HUB_ADDRESS}0/" in run(*at_user, "ip", "address"))
+        time.sleep(1.1)  # dnsmasq runs the hook only if the lease's end moves, in whole seconds
         udhcpc.signal(signal.SIGUSR1)  # renew
         hears("heartbeat", 1)
         udhcpc.signal(signal.SIGUSR2)  # release

@@ -98,6 +98,9 @@ class ObservedMembership:
         """Whether users who have no cause to give way take this many places."""
         if self.incomplete or newcomer in self.possible or len(self.certain) < places:
             return False
+        left = self._left.get(newcomer)
+        if left and self._snapshot_at <= self._lost >= left.position:
+            return False  # its departure may have been lost, and then it holds its place still
         return sum(not self._in_doubt(member) for member in self.certain.values()) >= places
 
     def has_stayed(self, user: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 import signal
 import time
+from statistics import median
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -130,9 +131,11 @@ def test_a_fade_is_not_shaded_as_idle(page, hub):
     def heights(colour):
         return [108 * y for x, y in pixels(page, colour) if 0.8 < x < 0.85]
 
-    until(lambda: heights("faded") and min(heights("faded")) > 45)
-    idle, faded = sorted(heights("idle")), sorted(heights("faded"))
-    assert (idle[len(idle) // 2], faded[len(faded) // 2]) == pytest.approx((35, 75), abs=4)
+    def middles():
+        return [median(heights(colour) or [0]) for colour in ("idle", "faded")]
+
+    # The first period is a mean that starts before the pin.
+    until(lambda: middles() == pytest.approx([35, 75], abs=4), 60)
 
 
 @pytest.mark.slow
