@@ -8,11 +8,10 @@ paho client that it wraps.
 import asyncio
 import random
 import socket
-import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import aiomqtt
 import structlog
@@ -21,6 +20,7 @@ from paho.mqtt.client import MQTT_ERR_QUEUE_SIZE, MQTTMessage, MQTTMessageInfo
 from headend.controller import limits
 from headend.controller.config.broker import Broker
 from headend.controller.mqtt.payloads import Message
+from headend.controller.mqtt.read_ahead import read_ahead
 from headend.errors import InputError
 
 KEEPALIVE = 10
@@ -203,10 +203,9 @@ class Session:
     def _read(self) -> None:
         """Read on until a batch is full. A packet for each turn of the event loop costs more."""
         paho, inbox, count = self._paho, self._inbox, -1
-        sock, self.heard_at = paho.socket(), time.monotonic()
-        while sock and (
-            count != len(inbox) or (isinstance(sock, ssl.SSLSocket) and sock.pending())
-        ):
+        sock: Any = paho.socket()
+        self.heard_at = time.monotonic()
+        while sock and (count != len(inbox) or sock.pending()):
             count = len(inbox)
             if count >= limits.QUEUED_MESSAGES or self._inbox_bytes >= limits.QUEUED_BYTES:
                 self._loop.remove_reader(sock.fileno())
@@ -221,9 +220,10 @@ class Session:
         self._paused = False
         if self._closed.done():
             self.abort()  # the socket opened after we had given up on it
-        elif sock := self._paho.socket():
+        elif sock := cast(Any, self._paho.socket()):
+            read_ahead(sock)
             self._loop.add_reader(sock.fileno(), self._read)
-            if isinstance(sock, ssl.SSLSocket) and sock.pending():
+            if sock.pending():
                 self._loop.call_soon(self._read)
 
     def _cork(self, on: bool) -> None:
