@@ -200,7 +200,8 @@ def limits():
             print(f"{sharing}: filled in {filling:.0f} s and {peak:.0f} MB")
             restart = time.perf_counter() - began
             print(f"  ready {restart:.0f} s after a kill, in {peak_megabytes(daemon):.0f} MB")
-            print(f"  {daemon.metric('users'):,.0f} users on {daemon.metric('links'):,.0f} links")
+            totals = json.loads(daemon.get("/api/links?limit=1")[1])
+            print(f"  {totals['users']:,} users on {totals['total']:,} links")
 
 
 def engine_cost(users, link, events=40_000):

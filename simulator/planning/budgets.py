@@ -17,7 +17,13 @@ from headend.progress import Progress, part, silent
 from headend.simulator.fitting.fit import halves
 from headend.simulator.per_user.chunks import Mix
 from headend.simulator.per_user.score import LinkTraffic
-from headend.simulator.planning.sharing import SharingPoint, SharingTrials
+from headend.simulator.planning.sharing import (
+    MOST_TOKENS_A_STAY,
+    SharingPoint,
+    SharingTrials,
+    condensed,
+    tokens_a_stay,
+)
 from headend.simulator.planning.sizing import Sizing, denied_share, size
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
@@ -72,7 +78,7 @@ class Plan:
     hours: float
     """Of the traffic that was scored."""
     sharing: list[SharingPoint]
-    """Both kinds of sharing, at each budget and at the link's own."""
+    """Both kinds of sharing: at the link's own budget, and those asked for or a sweep's lower."""
     suits: str
     """`equal` or `per-user`: the better at the link's own budget, if users are told one by one."""
     per_user: bool
@@ -150,10 +156,11 @@ def plan(
     On a `per_user` link, `target` is the fair efficiency of per-user sharing.
     """
     trials = _Trials(terms, traffic)
-    kinds = SharingTrials(LinkTraffic(terms, rates or Rates.of(terms), trials.unseen, mix))
     every = score(rivals.Ladder(range(terms.k_min, terms.k_max + 1)), terms, trials.unseen)
     svc, pvp = Point.of(every), Point.of(score(rivals.Ladder([terms.k_max]), terms, trials.unseen))
     sweep = _sweep(max(svc.updates_per_hour, HOUR / traffic.holding))
+    modest = [each for each in sweep if tokens_a_stay(traffic, each) <= MOST_TOKENS_A_STAY]
+    compared = sorted({*(budgets or modest), terms.updates_per_hour})
     budgets = sorted(set(budgets or (terms.updates_per_hour, *sweep)))
     if budgets[0] < trials.least:
         raise InputError(
@@ -170,7 +177,8 @@ def plan(
         points.append(
             BudgetPoint(**vars(Point.of(trials.product(budget))), budget=budget, rivals=tuned)
         )
-    compared = sorted({*budgets, terms.updates_per_hour})
+    sample = condensed(trials.unseen, compared[-1])
+    kinds = SharingTrials(LinkTraffic(terms, rates or Rates.of(terms), sample, mix))
     sharing = in_parallel(kinds.compare, compared, part(progress, 0.5, 0.8 if target else 1))
 
     def reached(budget: float) -> float:
@@ -185,7 +193,8 @@ def plan(
         least = 0.0
     elif target:
         most = float(f"{max(10 * every.peak_updates_per_hour, budgets[-1]):.1g}")
-        least = least_budget(reached, target, budgets, trials.least, most, part(progress, 0.8, 1))
+        tried = compared if per_user else budgets
+        least = least_budget(reached, target, tried, trials.least, most, part(progress, 0.8, 1))
     sizing = size(terms, traffic, blocking)
     suits = sharing[compared.index(terms.updates_per_hour)].suits
     rest = every.hours, sharing, suits, per_user, denied_share(traffic, terms.k_max)

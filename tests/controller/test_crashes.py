@@ -22,6 +22,7 @@ def steer_down(daemon, wire):
     return wire.updates("a")[-1]
 
 
+@pytest.mark.slow
 def test_kills_under_load_lose_no_event_and_mint_no_token(daemon, wire):
     """Were events acknowledged before their commit, some would be missing at the end."""
     daemon.configure(links={"*": example_link(warmup=0)})

@@ -45,6 +45,7 @@ def test_a_restarted_broker_gets_every_value_again(tmp_path):
             until(lambda: wire.channels("low") == 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("denied", ["headend/links/+/events", "headend/links/+/channels"])
 def test_an_acl_that_swallows_traffic_fails_readiness(tmp_path, denied):
     acl = tmp_path / "acl"

@@ -71,6 +71,7 @@ def test_with_no_broker_run_names_the_cure_and_check_passes(tmp_path, headend):
     assert "broker is missing" in headend("run", daemon.config, status=2).stderr
 
 
+@pytest.mark.slow
 def test_shadow_on_and_off_at_once_ends_live(daemon, wire):
     daemon.configure(links={f"link-{number}": example_link() for number in range(1000)})
     daemon.start()

@@ -10,6 +10,7 @@ def check(chaos):
     assert min(map(chaos.total, ("updates", "retunes", "tight_room_checks", "refusals"))) > 0
 
 
+@pytest.mark.slow
 def test_no_promise_breaks_under_the_commonest_faults(tmp_path):
     check(Chaos(tmp_path, each=1, seed=1, stock=True).run(events=2_000, faults=3))
 
