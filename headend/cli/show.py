@@ -74,7 +74,7 @@ def print_description(policy: "Policy") -> None:
 
 
 def _print_levels(policy: "Policy") -> None:
-    from headend.policies.solver.training import certified_efficiency
+    from headend.policies.solver.model import certified_efficiency
 
     rows = []
     for index, level in enumerate(policy.header.levels):

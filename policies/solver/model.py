@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from headend.policies.policy import Header, Level
 from headend.policies.terms import Terms
 
 
@@ -45,3 +46,11 @@ def ideal_average_reward(terms: Terms, load: float) -> float:
     """The share of the link in use with an update at every event: what efficiency is a share of."""
     users = np.arange(terms.k_max + 1)
     return float(occupancy(terms.k_max, load) @ (users / np.maximum(users, terms.k_min)))
+
+
+def certified_efficiency(header: Header, level: Level) -> float | None:
+    """A level's efficiency at its own load, if its table has a certificate for bandwidth."""
+    if not level.certificate or header.objective != "bandwidth":
+        return None
+    ideal = ideal_average_reward(header.terms, level.load * header.assumed_stay)
+    return level.certificate[0] / ideal

@@ -7,7 +7,7 @@ import numpy as np
 from headend.parallel import in_parallel
 from headend.policies.policy import Estimator, Header, Level, Policy
 from headend.policies.solver.iteration import count_states, solve
-from headend.policies.solver.model import Model, ideal_average_reward
+from headend.policies.solver.model import Model
 from headend.policies.terms import Terms
 from headend.progress import Progress, silent
 
@@ -45,11 +45,3 @@ def train_exact(
     )
     header = Header(terms, holding, levels, estimator, "exact", objective, assumed_stay)
     return Policy(header, np.stack([solution.table for solution in solutions]))
-
-
-def certified_efficiency(header: Header, level: Level) -> float | None:
-    """A level's efficiency at its own load, if its table has a certificate for bandwidth."""
-    if not level.certificate or header.objective != "bandwidth":
-        return None
-    ideal = ideal_average_reward(header.terms, level.load * header.assumed_stay)
-    return level.certificate[0] / ideal

@@ -22,7 +22,7 @@ def tokens_a_stay(traffic: Traffic, budget: float) -> float:
 
 def condensed(traffic: Traffic, budget: float) -> Traffic:
     """A run costs as much as its retunes, so cut long traffic down, over its range of loads."""
-    arrivals = _RETUNES / max(tokens_a_stay(traffic, budget), 1.0)
+    arrivals = _RETUNES / max(tokens_a_stay(traffic, budget), 10.0)
     seconds = max(arrivals / traffic.rate, _FEWEST_STAYS * traffic.holding)
     if seconds > 0.9 * traffic.seconds:
         return traffic

@@ -21,5 +21,6 @@ def test_long_traffic_is_cut_down_and_keeps_its_loads(kind):
     assert rates.max() > 3 * rates.min()
 
 
-def test_traffic_with_few_retunes_stays_whole():
-    assert condensed(BUSY, budget=10) is BUSY
+def test_short_traffic_stays_whole():
+    day = Generated(10, 50, 150, DAY)
+    assert condensed(day, budget=1200) is day
