@@ -128,7 +128,7 @@ def test_a_broker_that_returns_with_older_data_starts_a_warm_up(tmp_path):
         broker.kill()
         broker.start()
         until(lambda: daemon.metric("warming_up"))
-        assert '"session_resumed":true' in daemon.log.read_text()
+        until(lambda: '"session_resumed":true' in daemon.log.read_text())
 
 
 def test_a_burst_that_overflows_default_mosquitto_is_noticed_however_short(tmp_path):

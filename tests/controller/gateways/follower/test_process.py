@@ -98,7 +98,7 @@ def test_a_hung_command_is_killed_and_run_again(user, tmp_path):
         user.lines(2)
         (tmp_path / "hold").unlink()
         until(lambda: '"applied"' in follower.log.read_text())
-    assert "still running after 0.3 s" in follower.log.read_text()
+    until(lambda: "still running after 0.3 s" in follower.log.read_text())
 
 
 def test_a_restart_of_either_retunes_nobody(user, mosquitto):
