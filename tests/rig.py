@@ -162,10 +162,11 @@ class Wire:
 
     def __init__(self, port, topic="#", prefix="headend", prepare=None):
         self.prefix, self.heard, subscribed = prefix, [], []
+        self._connected_at = 0
         self.client = client = paho.Client(paho.CallbackAPIVersion.VERSION2)
         client.max_inflight_messages_set(0)
         client.reconnect_delay_set(0.05, 0.2)
-        client.on_connect = lambda *_: client.subscribe(topic, 1)
+        client.on_connect = lambda *_: self._subscribe(topic)
         client.on_subscribe = lambda *_: subscribed.append(True)
         client.on_message = lambda _, __, got: self.heard.append((got.topic, got.payload))
         if prepare:
@@ -174,6 +175,15 @@ class Wire:
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         client.loop_start()
         until(lambda: subscribed)
+
+    def _subscribe(self, topic):
+        self._connected_at = len(self.heard)
+        self.client.subscribe(topic, 1)
+
+    def latest(self):
+        """Each topic's payload, from this connection alone: a clear may have come in between."""
+        newest = dict(self.heard[self._connected_at :])
+        return {topic: payload for topic, payload in newest.items() if payload}
 
     def publish(self, topic, payload, retain=False):
         payload = payload if isinstance(payload, str | bytes) else json.dumps(payload)

@@ -109,8 +109,7 @@ class Site:
         self.report("Stop", ended[5:])
 
     def published(self):
-        newest = dict(list(self.wire.heard))
-        rates = (json.loads(payload) for payload in newest.values() if payload)
+        rates = map(json.loads, self.wire.latest().values())
         return {(rate["link"], rate["user"]): rate["rate_bps"] for rate in rates}
 
     def audit(self):
