@@ -34,10 +34,10 @@ from headend.controller.mqtt.probe import PATIENCE, PERIOD, LossDetector, Probe
 from headend.controller.mqtt.publisher import Publisher
 from headend.controller.mqtt.receiver import ACK_DELAY, DRAINING, Receiver
 from headend.controller.mqtt.survey import BrokerTraits, Retained, identify, read_rates, survey
-from headend.controller.mqtt.topics import Topics
 from headend.controller.mqtt.translator import Translator
 from headend.controller.store.format import Commit
 from headend.controller.store.journal import Store, idle_store_id
+from headend.controller.topics import Topics
 
 GOODBYE = 2.0
 _SAVE_CLOCK = 10.0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from headend.controller.config.settings import Config, ConfigSource, Entry, read_valid_parts
 from headend.controller.core.profile import Profile
-from headend.controller.mqtt.topics import PresenceTopic, is_level
+from headend.controller.topics import PresenceTopic, is_level
 from headend.errors import Errors, InputError
 from headend.policies import policy_file
 from headend.policies.per_user.terms import PerUserRules

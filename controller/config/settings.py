@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from headend.controller.config.broker import Broker, parse_url
 from headend.controller.config.sharing import SHARING_KEYS, read_sharing
 from headend.controller.config.yaml_reader import Section
-from headend.controller.mqtt.topics import PROBE_LINK, PresenceTopic, Topics, is_level, is_topic
+from headend.controller.topics import PROBE_LINK, PresenceTopic, Topics, is_level, is_topic
 from headend.errors import Errors, InputError, some_of
 from headend.policies.per_user.terms import Rates
 from headend.policies.policy import Policy

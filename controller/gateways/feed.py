@@ -14,13 +14,13 @@ from urllib.parse import unquote
 import structlog
 
 from headend.controller import limits, logs
-from headend.controller.config.gateway import Gateway
 from headend.controller.core.outputs import RateCleared, RateUpdate
 from headend.controller.gateways.liveness import STATUS_TIMEOUT
 from headend.controller.gateways.rates import Key, RateTable, read_rate
+from headend.controller.gateways.settings import Gateway
 from headend.controller.mqtt import client
 from headend.controller.mqtt.payloads import Message
-from headend.controller.mqtt.topics import PROBE_LINK
+from headend.controller.topics import PROBE_LINK
 from headend.errors import InputError
 
 TICK = 0.25

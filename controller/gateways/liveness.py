@@ -6,7 +6,7 @@ age: a broker that restarts serves whatever it last saved.
 
 import math
 
-from headend.controller.mqtt.topics import STATUS_PERIOD
+from headend.controller.topics import STATUS_PERIOD
 
 STATUS_TIMEOUT = 2.5 * STATUS_PERIOD
 """The daemon is absent after this much silence, which allows for one lost `online`."""

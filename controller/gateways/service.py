@@ -13,8 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from headend.controller import logs
-from headend.controller.config.gateway import Gateway
 from headend.controller.gateways.feed import RateFeed, now
+from headend.controller.gateways.settings import Gateway
 from headend.controller.http.listener import EXPOSITION, health_routes, listening
 
 Work = Callable[[], Coroutine[Any, Any, None]]

@@ -8,7 +8,7 @@ from headend.controller.config.settings import Config, Entry
 from headend.controller.core.inputs import CapacityReport, Pin
 from headend.controller.mqtt import client
 from headend.controller.mqtt.payloads import encode
-from headend.controller.mqtt.topics import is_level
+from headend.controller.topics import is_level
 from headend.errors import InputError
 from headend.units import format_rate
 

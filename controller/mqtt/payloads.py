@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from headend.controller import limits
 from headend.controller.core.inputs import Arrival, FeedEvent
-from headend.controller.mqtt.topics import is_topic
+from headend.controller.topics import is_topic
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from headend.controller.mqtt.client import Session
 from headend.controller.mqtt.payloads import Denial, Message, Reply, encode, read
 from headend.controller.mqtt.probe import PATIENCE, PERIOD
 from headend.controller.mqtt.survey import BrokerTraits
-from headend.controller.mqtt.topics import PROBE_LINK, STATUS_PERIOD, Topics
+from headend.controller.topics import PROBE_LINK, STATUS_PERIOD, Topics
 
 
 def publications(topics: Topics, output: Output) -> Iterator[tuple[str, bytes, bool]]:

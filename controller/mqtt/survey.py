@@ -15,7 +15,7 @@ from headend.controller.core.records import Metadata
 from headend.controller.mqtt.client import Disconnected, Session, connect
 from headend.controller.mqtt.payloads import encode, read
 from headend.controller.mqtt.probe import PERIOD, Probe
-from headend.controller.mqtt.topics import PROBE_LINK, Topics
+from headend.controller.topics import PROBE_LINK, Topics
 from headend.errors import InputError
 
 USUAL_QUEUE_LIMIT = 1_000

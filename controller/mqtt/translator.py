@@ -19,8 +19,8 @@ from headend.controller.core.inputs import (
 from headend.controller.core.outputs import Answer, Output
 from headend.controller.mqtt.payloads import UNREADABLE, Message, read_events, read_presence
 from headend.controller.mqtt.redelivery import checksum
-from headend.controller.mqtt.topics import PROBE_LINK
 from headend.controller.store.format import Receipt
+from headend.controller.topics import PROBE_LINK
 
 REASONS = (
     *("malformed", "invalid", "retained", "unknown_link", "payload_too_large"),

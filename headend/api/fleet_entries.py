@@ -8,9 +8,9 @@ from pathlib import Path
 
 from headend.api.traffic import Log
 from headend.controller.config.broker import Broker
-from headend.controller.config.radius import read_radius
 from headend.controller.config.settings import Config, Entry
 from headend.controller.gateways.radius.accounting import RecordReader
+from headend.controller.gateways.radius.settings import read_radius
 from headend.errors import InputError, some_of
 from headend.files import AnyPath
 from headend.simulator.logs.links import regrouped

@@ -7,7 +7,7 @@ from headend.units import format_duration
 
 def check(config: ConfigFile, json: Json = False) -> None:
     """Check a configuration and its policy files, and report every error."""
-    from headend.controller.config.checking import check_all
+    from headend.controller.checking import check_all
 
     links: list[dict[str, Any]] = [
         {

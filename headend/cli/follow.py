@@ -76,12 +76,12 @@ def follow(
     that all users share, HEADEND_CHANNELS and HEADEND_USERS.
     """
     from headend.controller.config.broker import Broker, parse_url
-    from headend.controller.config.gateway import GRACE, Gateway
     from headend.controller.config.settings import parse_address
     from headend.controller.gateways.follower import process
     from headend.controller.gateways.follower.command import Command
     from headend.controller.gateways.follower.joining import JOINED_GRACE, Joining
-    from headend.controller.mqtt.topics import Topics
+    from headend.controller.gateways.settings import GRACE, Gateway
+    from headend.controller.topics import Topics
 
     try:
         host, port, tls = parse_url(url)

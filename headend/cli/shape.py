@@ -25,8 +25,8 @@ def shape(
     import asyncio
 
     from headend.controller.config.settings import read
-    from headend.controller.config.shaper import read_shaper
     from headend.controller.gateways.shaper import process
+    from headend.controller.gateways.shaper.settings import read_shaper
 
     settings, trouble = read_shaper(read(config)), None
     if remove:

@@ -14,7 +14,7 @@ import numpy as np
 from headend.controller.config.profiles import Profiles
 from headend.controller.config.settings import Config, Entry
 from headend.controller.core.profile import Profile
-from headend.controller.mqtt.topics import PROBE_LINK, is_level
+from headend.controller.topics import PROBE_LINK, is_level
 from headend.errors import InputError
 from headend.policies.per_user.terms import Rates
 from headend.simulator.capacity import Fades, read_capacity

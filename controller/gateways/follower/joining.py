@@ -8,7 +8,7 @@ from headend.controller.core.records import new_id
 from headend.controller.gateways.liveness import STATUS_TIMEOUT
 from headend.controller.mqtt.client import KEEPALIVE, Will
 from headend.controller.mqtt.payloads import Message, Reply, encode, read
-from headend.controller.mqtt.topics import Topics
+from headend.controller.topics import Topics
 
 JOINED_GRACE = 1.5 * KEEPALIVE - STATUS_TIMEOUT
 """A user that is cut off then drops to the minimum as the broker sends its will."""

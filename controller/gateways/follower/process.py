@@ -11,7 +11,6 @@ import structlog
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from headend.controller import limits, logs
-from headend.controller.config.gateway import Gateway
 from headend.controller.config.settings import is_glob
 from headend.controller.gateways.feed import Listener, RateFeed, now
 from headend.controller.gateways.follower.command import Command, Rate
@@ -19,9 +18,10 @@ from headend.controller.gateways.follower.joining import Announcer, Joining
 from headend.controller.gateways.follower.rate import Follower, read_update
 from headend.controller.gateways.liveness import STATUS_TIMEOUT
 from headend.controller.gateways.service import run_gateway
+from headend.controller.gateways.settings import Gateway
 from headend.controller.mqtt import client
 from headend.controller.mqtt.payloads import Message
-from headend.controller.mqtt.topics import is_level, is_topic
+from headend.controller.topics import is_level, is_topic
 from headend.errors import InputError
 
 _STEADY = 30.0

@@ -15,10 +15,10 @@ from urllib.parse import quote, unquote_to_bytes
 from msgspec import Struct
 
 from headend.controller import limits
-from headend.controller.config.radius import NameSource, RadiusClient, RadiusSettings
 from headend.controller.gateways.radius.packets import BadPacket, Packet
+from headend.controller.gateways.radius.settings import NameSource, RadiusClient, RadiusSettings
 from headend.controller.gateways.radius.spelling import normal_spelling, split_station
-from headend.controller.mqtt.topics import PROBE_LINK, is_level
+from headend.controller.topics import PROBE_LINK, is_level
 
 NO_SESSION_ID = "-"
 _NAMED = "id:"

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from headend.controller.config.radius import RadiusClient
 from headend.controller.gateways.radius.accounting import coa_host
 from headend.controller.gateways.radius.ordering import RaiseGate
 from headend.controller.gateways.radius.packets import BadPacket, Packet, read_coa_answer
 from headend.controller.gateways.radius.sessions import AcctSession
+from headend.controller.gateways.radius.settings import RadiusClient
 from headend.controller.gateways.rates import Key
 
 Endpoint = tuple[str, int]

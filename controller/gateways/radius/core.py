@@ -12,7 +12,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from headend.controller.config.radius import RadiusClient, RadiusSettings
 from headend.controller.config.settings import Entry
 from headend.controller.core.inputs import FeedEvent
 from headend.controller.core.outputs import RateCleared, RateUpdate
@@ -28,6 +27,7 @@ from headend.controller.gateways.radius.attributes import template_fields
 from headend.controller.gateways.radius.coa import DISCONNECT, CoaSender, Endpoint, Limit
 from headend.controller.gateways.radius.packets import BadPacket, Packet
 from headend.controller.gateways.radius.sessions import AcctSession, SessionTable
+from headend.controller.gateways.radius.settings import RadiusClient, RadiusSettings
 from headend.controller.gateways.rates import Key
 
 DROPPED = (

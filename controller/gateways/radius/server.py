@@ -11,12 +11,12 @@ from ipaddress import ip_address
 import structlog
 
 from headend.controller import logs
-from headend.controller.config.radius import RadiusSettings, read_radius
 from headend.controller.config.settings import ConfigSource, read
 from headend.controller.gateways.feed import TICK, Listener, RateFeed, now
 from headend.controller.gateways.radius.coa import Endpoint
 from headend.controller.gateways.radius.core import DUPLICATE_SECONDS, RadiusCore
 from headend.controller.gateways.radius.metrics import radius_metrics
+from headend.controller.gateways.radius.settings import RadiusSettings, read_radius
 from headend.controller.gateways.radius.udp import Datagram, UdpSocket
 from headend.controller.gateways.service import run_gateway
 from headend.controller.mqtt import client, payloads

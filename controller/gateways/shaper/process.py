@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from headend.controller import logs
-from headend.controller.config.shaper import ShaperSettings
 from headend.controller.gateways.feed import now
 from headend.controller.gateways.liveness import STATUS_TIMEOUT
 from headend.controller.gateways.service import run_gateway
 from headend.controller.gateways.shaper.kernel import Kernel
 from headend.controller.gateways.shaper.plan import DevicePlan
+from headend.controller.gateways.shaper.settings import ShaperSettings
 from headend.controller.gateways.shaper.shaper import Shaper
 from headend.controller.gateways.shaper.shares import Shares
 from headend.controller.gateways.shaper.steps import Step

@@ -10,13 +10,13 @@ import structlog
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from pyroute2 import NetlinkError
 
-from headend.controller.config.shaper import ShaperSettings
 from headend.controller.core.outputs import Update
 from headend.controller.gateways.feed import Listener, RateFeed, now
 from headend.controller.gateways.liveness import STATUS_TIMEOUT
 from headend.controller.gateways.rates import Key
 from headend.controller.gateways.shaper.kernel import Kernel
 from headend.controller.gateways.shaper.plan import DevicePlan
+from headend.controller.gateways.shaper.settings import ShaperSettings
 from headend.controller.gateways.shaper.shares import Shares
 from headend.controller.gateways.shaper.steps import Step
 from headend.controller.mqtt import payloads

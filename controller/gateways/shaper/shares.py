@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from headend.controller.config.shaper import ShaperSettings
 from headend.controller.core.outputs import RateCleared, RateUpdate
 from headend.controller.gateways.rates import Key
 from headend.controller.gateways.shaper.addresses import Prefix, parse_prefixes
+from headend.controller.gateways.shaper.settings import ShaperSettings
 from headend.policies.per_user.terms import MAX_WEIGHT
 
 _Claim = tuple[float, int, Key]

@@ -21,7 +21,7 @@ from headend.controller.mqtt.payloads import (
     read_presence,
 )
 from headend.controller.mqtt.probe import Probe
-from headend.controller.mqtt.topics import PresenceTopic
+from headend.controller.topics import PresenceTopic
 from headend.simulator.live.audit.link import MAX_BREACHES, PROMISES, Breach, LinkAudit, Promise
 from headend.simulator.live.audit.progress import DaemonProgress
 from headend.simulator.live.audit.terms import Configuration

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headend.controller.config.checking import check_all
+from headend.controller.checking import check_all
 from headend.controller.config.profiles import Profiles
 from headend.controller.config.settings import read
 from headend.errors import InputError

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from headend.controller.config.broker import Broker
-from headend.controller.config.gateway import Gateway
 from headend.controller.gateways.feed import RateFeed
-from headend.controller.mqtt.topics import Topics
+from headend.controller.gateways.settings import Gateway
+from headend.controller.topics import Topics
 from tests.controller.harness import arrivals, event, snapshot
 from tests.controller.test_rates import LINK
 from tests.rig import Daemon, Mosquitto, Wire

@@ -6,7 +6,7 @@ from headend.controller.core.outputs import Update
 from headend.controller.mqtt import publisher
 from headend.controller.mqtt.payloads import Message, encode
 from headend.controller.mqtt.survey import BrokerTraits
-from headend.controller.mqtt.topics import Topics
+from headend.controller.topics import Topics
 
 
 def update(seq):

@@ -7,7 +7,7 @@ import random
 import sys
 from collections import Counter
 
-from headend.controller.mqtt.topics import PROBE_LINK, is_level
+from headend.controller.topics import PROBE_LINK, is_level
 from tests.controller.gateways.radius.memory import NAS, OTHER_NAS, Hotspot
 from tests.controller.gateways.radius.packets import (
     CODES,

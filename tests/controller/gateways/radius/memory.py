@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import headend
-from headend.controller.config.radius import read_radius
 from headend.controller.config.settings import read
 from headend.controller.core.inputs import CapacityReport, LinkEvents
 from headend.controller.core.outputs import RateCleared
 from headend.controller.gateways.radius.core import RadiusCore
+from headend.controller.gateways.radius.settings import read_radius
 from headend.controller.gateways.rates import RateTable
 from headend.controller.mqtt import payloads
 from tests.controller.gateways.radius.packets import SECRET, answer, decode, request

@@ -11,8 +11,8 @@ import pytest
 from pyroute2 import netns
 
 from headend.controller.config.settings import read
-from headend.controller.config.shaper import read_shaper
 from headend.controller.core.outputs import RateUpdate
+from headend.controller.gateways.shaper.settings import read_shaper
 from tests.deploy.parts import run
 from tests.rig import Daemon, program
 

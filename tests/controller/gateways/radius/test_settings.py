@@ -1,7 +1,7 @@
 import pytest
 
-from headend.controller.config.radius import read_radius
 from headend.controller.config.settings import read
+from headend.controller.gateways.radius.settings import read_radius
 from headend.errors import InputError
 from tests.rig import EXAMPLES
 

@@ -1,7 +1,7 @@
 import pytest
 
 from headend.controller.config.settings import read
-from headend.controller.config.shaper import read_shaper
+from headend.controller.gateways.shaper.settings import read_shaper
 from headend.errors import InputError
 from tests.rig import EXAMPLES
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from headend.controller.config.gateway import GATEWAY_KEYS, Gateway, read_gateway
 from headend.controller.config.settings import Config, parse_flag
+from headend.controller.gateways.settings import GATEWAY_KEYS, Gateway, read_gateway
 from headend.errors import InputError, some_of
 
 _KEYS = (*GATEWAY_KEYS, "links", "direction", "hard_cap")

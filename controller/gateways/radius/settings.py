@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from pyrad.dictionary import Dictionary
 
-from headend.controller.config.gateway import GATEWAY_KEYS, Gateway, read_gateway
 from headend.controller.config.settings import Config, parse_address, parse_flag, parse_whole
 from headend.controller.config.yaml_reader import Section
 from headend.controller.gateways.radius.attributes import (
@@ -19,7 +18,8 @@ from headend.controller.gateways.radius.attributes import (
     load_dictionary,
 )
 from headend.controller.gateways.radius.spelling import normal_spelling
-from headend.controller.mqtt.topics import is_level
+from headend.controller.gateways.settings import GATEWAY_KEYS, Gateway, read_gateway
+from headend.controller.topics import is_level
 from headend.errors import InputError
 from headend.units import parse_duration, parse_number
 

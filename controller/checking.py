@@ -6,9 +6,9 @@ from functools import partial
 
 from headend.controller.config.broker import Broker
 from headend.controller.config.profiles import Profiles
-from headend.controller.config.radius import read_radius
 from headend.controller.config.settings import Config, ConfigSource
-from headend.controller.config.shaper import read_shaper
+from headend.controller.gateways.radius.settings import read_radius
+from headend.controller.gateways.shaper.settings import read_shaper
 
 
 def check_all(source: ConfigSource) -> Profiles:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from headend.controller.config.broker import Broker
 from headend.controller.config.settings import Config, parse_address, read_broker
 from headend.controller.config.yaml_reader import Section
-from headend.controller.mqtt.topics import Topics
+from headend.controller.topics import Topics
 from headend.units import parse_duration
 
 GATEWAY_KEYS = ("broker", "http", "grace")
