@@ -73,7 +73,7 @@ def daemon_cost(first, stream, size):
 
 def a_day_of_sweeps(engine):
     """The CPU seconds of a sweep, and the most bytes that the history has taken."""
-    history, process = History(engine, patience=2 * SWEEP), psutil.Process()
+    history, process = History(engine, longest_step=2 * SWEEP), psutil.Process()
     before, most, began = process.memory_info().rss, 0, time.process_time()
     sweeps = (DAY + HOUR) // SWEEP
     for number in range(sweeps):

@@ -27,23 +27,24 @@ from headend.controller.core.inputs import (
 from headend.controller.core.outputs import Output, RateCleared, Update
 from headend.controller.core.records import new_id
 from headend.controller.history import History
-from headend.controller.logs import Complaints
+from headend.controller.logs import ThrottledLog
 from headend.controller.mqtt import client
+from headend.controller.mqtt.broker_traits import BrokerTraits, identify
 from headend.controller.mqtt.payloads import Message, encode, read
-from headend.controller.mqtt.probe import PATIENCE, PERIOD, LossDetector, Probe
+from headend.controller.mqtt.probe import PROBE_INTERVAL, PROBE_TIMEOUT, LossDetector, Probe
 from headend.controller.mqtt.publisher import Publisher
 from headend.controller.mqtt.receiver import ACK_DELAY, DRAINING, Receiver
-from headend.controller.mqtt.survey import BrokerTraits, Retained, identify, read_rates, survey
+from headend.controller.mqtt.retained import Retained, read_rates, read_retained
 from headend.controller.mqtt.translator import Translator
 from headend.controller.store.format import Commit
 from headend.controller.store.journal import Store, idle_store_id
 from headend.controller.topics import Topics
 
-GOODBYE = 2.0
+SHUTDOWN_TIMEOUT = 2.0
 _SAVE_CLOCK = 10.0
 """An idle daemon saves its clock this often, so a crash forfeits at most this much refilling."""
 _RETRY_DISK = 2.0
-_STALL = 3 * PERIOD
+_STALL = 3 * PROBE_INTERVAL
 
 log = structlog.get_logger()
 
@@ -68,12 +69,12 @@ class Daemon:
         self._loaded: tuple[float, dict[str, int]] | None = saved.metadata.clock, saved.seqs()
         """The state's clock and `seq`s, until they have been compared with the broker's."""
         self.engine = Engine(profiles, saved)
-        self.history, self.complaints = History(self.engine, _STALL), Complaints()
+        self.history, self.rejection_log = History(self.engine, _STALL), ThrottledLog()
         self.started_at = time.time()
         self.last_event_at: float | None = None
         self.losses: tuple[int, float, str] | None = None
         """How often messages may have been lost, with the latest time and cause."""
-        self.translator = Translator(profiles, self.complaints)
+        self.translator = Translator(profiles, self.rejection_log)
         self.translator.applied = self.store.applied
         self.clock = Clock(saved.metadata.clock)
         self._saved_cursor = read(self.store.cursor, Probe)
@@ -144,7 +145,7 @@ class Daemon:
                 self._committed_at = 0.0
                 await self._step(connection, [])
                 await receiver.acknowledge(0.0, last=True)
-                await publisher.say_goodbye(GOODBYE)
+                await publisher.publish_offline(SHUTDOWN_TIMEOUT)
             finally:
                 self.connection = None
                 self.clock.stop_at(metadata.clock)
@@ -181,7 +182,7 @@ class Daemon:
         await publisher.tick(detector.hears_itself(now) and not detector.draining)
         connection.session.send()
         _log_updates(output.updates)
-        if now >= self._report_at and now - connection.opened_at > PATIENCE:
+        if now >= self._report_at and now - connection.opened_at > PROBE_TIMEOUT:
             self._report_readiness(publisher, now)
 
     def _step_engine(self, connection: Connection, items: list[Message | Input]) -> Output:
@@ -244,7 +245,7 @@ class Daemon:
         return min(due - time.monotonic(), self._wake_at - self.clock.now())
 
     def _report_readiness(self, publisher: Publisher, now: float) -> None:
-        self._report_at, trouble = now + PERIOD, self.not_ready()
+        self._report_at, trouble = now + PROBE_INTERVAL, self.not_ready()
         if trouble in (DRAINING, self._reported):
             return
         if trouble:
@@ -255,16 +256,16 @@ class Daemon:
         self._reported = trouble
 
     async def _prepare(self) -> KnownRates:
-        """Send a knock, and read the retained rates. The first time, also check the state."""
+        """Send the pre-connect probe, read the retained rates, and at first check the state."""
         config = self.profiles.config
         self._traits = await identify(config)
         async with client.connect(config.broker) as session:
             rates = await read_rates(session, self._topics)
             if self._loaded is None:
-                await session.publish(self._topics.probe, encode(self.detector.knock()))
+                await session.publish(self._topics.probe, encode(self.detector.preconnect_probe()))
                 await session.flush()
                 return rates
-            retained = await survey(session, config, self.detector.knock())
+            retained = await read_retained(session, config, self.detector.preconnect_probe())
         # The other mode's session would go on queueing the whole feed.
         other = Topics(self._topics.prefix, not self._topics.shadow)
         if store := idle_store_id(config.state_dir, other.shadow):

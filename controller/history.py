@@ -53,9 +53,9 @@ class Gap:
 
 
 class History:
-    def __init__(self, engine: Engine, patience: float) -> None:
-        """A longer wait than `patience` between two steps is a gap."""
-        self._engine, self._patience = engine, patience
+    def __init__(self, engine: Engine, longest_step: float) -> None:
+        """A longer wait than `longest_step` between two steps is a gap."""
+        self._engine, self._longest_step = engine, longest_step
         self.since: float | None = None
         self.until: float | None = None
         """When the daemon first and last followed the feed."""
@@ -64,7 +64,7 @@ class History:
         self._open = Period(0.0, 0.0, _blank(0))
         """It holds the readings of the sweep in progress. The rest is still in the tallies."""
         self._rows: dict[str, int] = {}
-        self._born: list[float] = []
+        self._created: list[float] = []
         self._unswept: list[str] = []
         self._last_hour: list[list[float]] | None = None
 
@@ -83,7 +83,7 @@ class History:
         """Call it after each step of the engine."""
         if self.until is not None and ts < self.until:
             self._shift(ts - self.until)  # the time of day was set back
-        if self.until is not None and ts - self.until > self._patience:
+        if self.until is not None and ts - self.until > self._longest_step:
             slept = "the machine slept, or its clock was set forward"
             self.interrupt(slept if hears_feed else "the feed was not heard, or had a backlog")
         if not hears_feed:
@@ -116,7 +116,7 @@ class History:
         """Read up to `most` links, and after the last one close the period."""
         links, now = self._engine.links, self._engine.metadata.clock
         if not self._unswept:
-            self._enrol(ts)
+            self._begin_sweep(ts)
         first, names = len(self._rows) - len(self._unswept), self._unswept[:most]
         del self._unswept[:most]
         if names:
@@ -131,22 +131,22 @@ class History:
             self._age(ts)
         self._last_hour = None
 
-    def _enrol(self, ts: float) -> None:
-        """Begin a sweep, with a row for each link."""
+    def _begin_sweep(self, ts: float) -> None:
+        """Give each link a row."""
         links = self._engine.links
         if not self._rows.keys() <= links.keys():
             kept = {name: row for name, row in self._rows.items() if name in links}
             rows = np.array(list(kept.values()), int)
             for period in self._periods:
                 period.readings = period.readings[rows[rows < len(period.readings)]]
-            self._born = [self._born[row] for row in kept.values()]
+            self._created = [self._created[row] for row in kept.values()]
             self._rows = {name: row for row, name in enumerate(kept)}
         for name in links.keys() - self._rows.keys():
             self._rows[name] = len(self._rows)
-            self._born.append(self._birth(links[name], ts))
+            self._created.append(self._creation_time(links[name], ts))
         self._unswept, self._open.readings = list(self._rows), _blank(len(self._rows))
 
-    def _birth(self, link: Link, ts: float) -> float:
+    def _creation_time(self, link: Link, ts: float) -> float:
         """Of a link that no sweep has read yet."""
         age = self._engine.metadata.clock - link.statistics.tally.began
         return max(ts - age, self._open.start)
@@ -163,7 +163,7 @@ class History:
     def _shift(self, seconds: float) -> None:
         assert self.since is not None and self.until is not None
         self.since, self.until = self.since + seconds, self.until + seconds
-        self._born = [ts + seconds for ts in self._born]
+        self._created = [ts + seconds for ts in self._created]
         for period in *self._periods, self._open:
             period.start, period.end = period.start + seconds, period.end + seconds
         for gap in self.gaps:
@@ -178,7 +178,8 @@ class History:
         if self.until is None:
             return []
         row = self._rows.get(link.state.name, len(self._rows))
-        born = self._born[row] if row < len(self._born) else self._birth(link, self.until)
+        swept = row < len(self._created)
+        created = self._created[row] if swept else self._creation_time(link, self.until)
         known = [(each.start, each.end, each.of(row)) for each in self._periods]
         if self.following:
             tally = np.array(link.statistics.reading(self._engine.metadata.clock), np.float32)
@@ -192,7 +193,7 @@ class History:
         sums = np.add.reduceat(readings, firsts, dtype=float)
         sums[:, _PEAK] = np.maximum.reduceat(readings[:, _PEAK], firsts)
         sums[:, _LEAST] = np.minimum.reduceat(readings[:, _LEAST], firsts)
-        starts, ends = np.maximum(starts[firsts], born), np.maximum.reduceat(ends, firsts)
+        starts, ends = np.maximum(starts[firsts], created), np.maximum.reduceat(ends, firsts)
         return list(
             zip(starts.tolist(), ends.tolist(), map(TallyReading._make, sums.tolist()), strict=True)
         )

@@ -155,8 +155,8 @@ def _to_json(line: object, **_: object) -> str:
     return msgspec.json.encode(line, enc_hook=repr).decode()
 
 
-class Complaints:
-    """Logs refused input at a limited rate, so that a flood can't fill the disk."""
+class ThrottledLog:
+    """Logs bad input at a limited rate, so that a flood can't fill the disk."""
 
     def __init__(self, event: str = "event refused", place: str = "topic") -> None:
         """These name the log line, and its field that says where the input came from."""

@@ -12,7 +12,7 @@ import structlog
 from headend.controller import logs
 from headend.controller.config.profiles import Profiles
 from headend.controller.config.settings import ConfigSource
-from headend.controller.daemon import GOODBYE, Daemon
+from headend.controller.daemon import SHUTDOWN_TIMEOUT, Daemon
 from headend.controller.http.server import serving
 from headend.errors import InputError
 
@@ -121,7 +121,7 @@ class Service:
 
 @asynccontextmanager
 async def _running(daemon: Daemon) -> AsyncIterator["asyncio.Task[None]"]:
-    """However the block ends, a connected daemon gets a moment to save and say goodbye."""
+    """However the block ends, a connected daemon gets a moment to save and publish `offline`."""
     task = asyncio.create_task(daemon.run())
     try:
         yield task
@@ -129,7 +129,7 @@ async def _running(daemon: Daemon) -> AsyncIterator["asyncio.Task[None]"]:
         daemon.stop()
         try:
             if daemon.connection:
-                await asyncio.wait([task], timeout=2 * GOODBYE)
+                await asyncio.wait([task], timeout=2 * SHUTDOWN_TIMEOUT)
         finally:
             task.cancel()
             await asyncio.wait([task])

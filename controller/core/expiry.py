@@ -57,7 +57,7 @@ class Expiry:
         """Those who would give way, the longest silent last, and until when that list holds."""
         state, now, present = self._state, self._now, self._roster.present
 
-        def patience(member: Member) -> float:
+        def allowed_silence(member: Member) -> float:
             if self._fixed or member.presence:
                 return math.inf
             timeout = self._timeout(member)
@@ -68,7 +68,7 @@ class Expiry:
         users = [
             user
             for user, member in present.items()
-            if member.losses < state.losses or now - member.heard >= patience(member)
+            if member.losses < state.losses or now - member.heard >= allowed_silence(member)
         ]
         users.sort(key=lambda user: present[user].heard, reverse=True)
         return users, now + min(long_silence, self._heartbeats.interval or math.inf) / _CHECKS

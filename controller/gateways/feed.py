@@ -26,7 +26,7 @@ from headend.errors import InputError
 TICK = 0.25
 """The longest wait. asyncio's timers stand still during a suspend, so none is set for longer."""
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-_CALM = 1.0
+_REREAD_DELAY = 1.0
 """Seconds between a burst, or one reading of the retained rates, and the next reading."""
 _ASKED_AT_ONCE = 200
 _STORED = ("/status", "/channels")
@@ -80,7 +80,7 @@ class RateFeed:
         self._subscribed, self._status_stored, self._heard_at = False, False, 0.0
         self._received_at, self._read_at = 0.0, math.inf
         self._unheard: dict[str, str] = {}
-        self._activity, self._complain = asyncio.Event(), logs.Complaints()
+        self._activity, self._warn = asyncio.Event(), logs.ThrottledLog()
 
     @property
     def complete(self) -> bool:
@@ -134,7 +134,7 @@ class RateFeed:
             await self._listener.tick(session, now())
             self._hear(await session.receive(TICK))
             if self.table.missed:
-                self._read_at = min(self._read_at, now() + _CALM)
+                self._read_at = min(self._read_at, now() + _REREAD_DELAY)
             if now() >= self._read_at:
                 await self._read_retained(session)
             if self._wildcards_work is None and self.table.liveness.confirmed:
@@ -202,7 +202,8 @@ class RateFeed:
                 self._heard_at = self._heard_at if message.retained else at
             self._listener.hear(message, at)
         if self._only is None and live >= limits.QUEUED_MESSAGES / 2:
-            self._read_at = at + _CALM  # a broker drops messages for a reader that falls behind
+            # A broker drops messages for a reader that falls behind.
+            self._read_at = at + _REREAD_DELAY
         if batch:
             self._activity.set()
 
@@ -218,7 +219,7 @@ class RateFeed:
         elif (rate := read_rate(message.payload)) and (rate.link, rate.user) == key:
             self.table.hear(rate, message.retained)
         else:
-            self._complain("invalid", message.topic, "not a rate of this user")
+            self._warn("invalid", message.topic, "not a rate of this user")
 
 
 def _same_topic(heard: str, topic: str) -> bool:

@@ -83,13 +83,13 @@ def _health(daemon: Daemon, reload_ok: bool) -> dict[str, object]:
         "following": history.following,
         "followed_ts": history.until,
         "last_event_ts": daemon.last_event_at,
-        "refused_events": [_refusals(daemon, reason) for reason in daemon.complaints.latest],
+        "refused_events": [_rejections(daemon, reason) for reason in daemon.rejection_log.latest],
         "losses": losses and dict(zip(("count", "ts", "cause"), losses, strict=True)),
     }
 
 
-def _refusals(daemon: Daemon, reason: str) -> dict[str, object]:
-    ts, topic, cause = daemon.complaints.latest[reason]
+def _rejections(daemon: Daemon, reason: str) -> dict[str, object]:
+    ts, topic, cause = daemon.rejection_log.latest[reason]
     kind = daemon.profiles.config.topics.split(topic)[1]
     return {
         "reason": reason,

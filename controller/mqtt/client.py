@@ -188,7 +188,7 @@ class Session:
                 await self._client.__aexit__(None, None, None)
 
     def abort(self) -> None:
-        """Close the socket with no goodbye, so that the broker sends the will."""
+        """Close the socket with no DISCONNECT, so that the broker sends the will."""
         self._leaving = False
         if not self._closed.done():
             self._closed.set_result(None)

@@ -7,12 +7,12 @@ group of acknowledgements, and so each way of losing messages leaves a trace:
     drops the newest message        The queue stays full until an acknowledgement, so the probe
                                     before that is dropped too, and leaves a gap.
     ... just before a crash or cut  Messages were acknowledged, yet no probe comes from after them.
-    ... while the daemon is away    The knock, a probe sent just before connecting, is dropped.
+    ... while the daemon is away    The pre-connect probe, sent just before connecting, is dropped.
     drops the oldest, or forgets    The newest probe is never acknowledged. It must come again
     or holds back what it had sent  after a reconnection.
     drops the oldest, at any time   A probe has waited behind as many messages as the queue holds.
 
-A probe's echo also marks the end of a backlog, and a stranger's probe shows a second daemon.
+A probe's echo also marks the end of a backlog, and a probe with another id shows a second daemon.
 """
 
 import enum
@@ -21,8 +21,8 @@ from collections import deque
 
 from msgspec import Struct
 
-PERIOD = 1.0
-PATIENCE = 5.0
+PROBE_INTERVAL = 1.0
+PROBE_TIMEOUT = 5.0
 """Seconds without an echo before the daemon is not ready."""
 
 
@@ -31,7 +31,7 @@ class Probe(Struct, tag_field="event", tag="probe"):
     started: float
     """In Unix seconds. Of two daemons on one prefix, the older stays."""
     number: int
-    """From 1. It is negative for a knock, and 0 for one that is sent only to be retained."""
+    """From 1. It is negative for a pre-connect probe, and 0 for one sent only to be retained."""
     echoed: int = 0
     """The probes up to this one were accounted for when it was sent."""
     store: str = ""
@@ -45,8 +45,8 @@ class Finding(enum.Flag):
     NONE = 0
     LOSS = enum.auto()
     BACKLOG_ENDED = enum.auto()
-    YOUNGER_RIVAL = enum.auto()
-    OLDER_RIVAL = enum.auto()
+    NEWER_DAEMON = enum.auto()
+    OLDER_DAEMON = enum.auto()
 
 
 class LossDetector:
@@ -55,17 +55,17 @@ class LossDetector:
         self.cursor = cursor
         """The newest probe heard from this daemon, or from an earlier one with the same state."""
         self.must_save = False
-        """The next probe doesn't vouch for `cursor`, so a crash would leave a false gap."""
+        """The next probe doesn't account for `cursor`, so a crash would leave a false gap."""
         self.saved_clock, self.applied = 0.0, 0
         self.draining = True
         self.losses = 0
         self.cause = ""
         """Of the latest loss."""
         self._heard = {cursor.daemon: cursor.number} if cursor else {}
-        self._sent = self._sent_earlier = self._echoed = self._marker = self._knock = 0
+        self._sent = self._sent_earlier = self._echoed = self._marker = self._preconnect = 0
         self._echoed_at, self._queue_limit = -math.inf, math.inf
         self._positions: deque[tuple[int, int]] = deque(maxlen=100_000)
-        self._awaits_knock = self._ever_echoed = self._checked = False
+        self._awaits_preconnect = self._ever_echoed = self._checked = False
         self._acknowledged = 0
         self._awaits_resend: Probe | None = None
 
@@ -73,7 +73,7 @@ class LossDetector:
         """`queue_limit` is infinite for a broker that is known never to drop its oldest."""
         self._echoed = self._sent_earlier = self._sent
         self._echoed_at, self._queue_limit = -math.inf, queue_limit
-        self._awaits_knock, self._awaits_resend = resumed, self.cursor if resumed else None
+        self._awaits_preconnect, self._awaits_resend = resumed, self.cursor if resumed else None
         self._positions.clear()
         self._acknowledged, self._checked = 0, not resumed
 
@@ -86,9 +86,9 @@ class LossDetector:
         """Treat all that comes before the next probe as a backlog."""
         self.draining, self._marker = True, self._sent + 1
 
-    def knock(self) -> Probe:
-        self._knock -= 1
-        return self.make(self._knock)
+    def preconnect_probe(self) -> Probe:
+        self._preconnect -= 1
+        return self.make(self._preconnect)
 
     def next_probe(self, received: int) -> Probe:
         """`received` counts this connection's messages so far."""
@@ -105,17 +105,17 @@ class LossDetector:
         return self._sent > self._echoed
 
     def hears_itself(self, now: float) -> bool:
-        return now - self._echoed_at < PATIENCE
+        return now - self._echoed_at < PROBE_TIMEOUT
 
     def hear(self, probe: Probe, resent: bool, received: int, now: float) -> Finding:
         own = probe.daemon == self._daemon
         if probe.number <= 0:
-            self._awaits_knock &= not (own and probe.number == self._knock)
+            self._awaits_preconnect &= not (own and probe.number == self._preconnect)
             return Finding.NONE
         if not own and self._ever_echoed and not resent:
             if (probe.started, probe.daemon) > (self._started, self._daemon):
-                return Finding.YOUNGER_RIVAL
-            return Finding.NONE if self.draining else Finding.OLDER_RIVAL
+                return Finding.NEWER_DAEMON
+            return Finding.NONE if self.draining else Finding.OLDER_DAEMON
         if probe.store != self._store or (not own and self._ever_echoed and not self.draining):
             return Finding.NONE
         cause, found = self._check_sequence(probe), Finding.NONE
@@ -153,12 +153,12 @@ class LossDetector:
         depth = 0
         while self._positions and self._positions[0][0] <= number:
             depth = received - self._positions.popleft()[1]
-        knock, resend, tail = self._awaits_knock, self._awaits_resend, self._acknowledged
-        self._awaits_knock, self._awaits_resend, self._acknowledged = False, None, 0
+        preconnect, resend, tail = self._awaits_preconnect, self._awaits_resend, self._acknowledged
+        self._awaits_preconnect, self._awaits_resend, self._acknowledged = False, None, 0
         self._checked = True
-        if resend and not knock:
+        if resend and not preconnect:
             return "the broker did not at once send again what the daemon had not acknowledged"
-        if knock:
+        if preconnect:
             return "the broker's queue for the daemon overflowed while it was away"
         if tail:
             return "the last connection ended before its messages were known to be complete"

@@ -1,4 +1,4 @@
-"""The way out, on one connection: updates, answers and the status, and a check that they arrive.
+"""Publishes updates, answers and the status on one connection, and checks that they arrive.
 
 A broker may discard a publication that its ACL denies, and still confirm it. So the daemon reads
 back one link's retained value, the canary.
@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 from headend.controller.core.engine import Engine, KnownRates
 from headend.controller.core.outputs import Output, RateCleared, Update
+from headend.controller.mqtt.broker_traits import BrokerTraits
 from headend.controller.mqtt.client import Session
 from headend.controller.mqtt.payloads import Denial, Message, Reply, encode, read
-from headend.controller.mqtt.probe import PATIENCE, PERIOD
-from headend.controller.mqtt.survey import BrokerTraits
+from headend.controller.mqtt.probe import PROBE_INTERVAL, PROBE_TIMEOUT
 from headend.controller.topics import PROBE_LINK, STATUS_PERIOD, Topics
 
 
@@ -60,9 +60,9 @@ class Publisher:
 
     def trouble(self) -> str | None:
         now = time.monotonic()
-        if now - self._canary_at >= PATIENCE:
+        if now - self._canary_at >= PROBE_TIMEOUT:
             topic = self._topics.channels("+")
-        elif self.check_rates and now - self._rates_at >= PATIENCE:
+        elif self.check_rates and now - self._rates_at >= PROBE_TIMEOUT:
             topic = self._topics.all_rates
         else:
             return None
@@ -111,7 +111,7 @@ class Publisher:
             self._status_at = now + STATUS_PERIOD
             await session.publish(self._status_topic, b"online", qos=0)
         if now >= self._check_at:
-            self._check_at = now + 0.9 * PERIOD  # so that it shares the periodic probe's wake-up
+            self._check_at = now + 0.9 * PROBE_INTERVAL  # to share the periodic probe's wake-up
             await self._ask_for_canary(now)
             if self.check_rates:
                 if not self._subscribed_to_rates:
@@ -123,7 +123,7 @@ class Publisher:
     def due(self) -> float:
         return self._status_at if self._status_at > time.monotonic() else math.inf
 
-    async def say_goodbye(self, timeout: float) -> None:
+    async def publish_offline(self, timeout: float) -> None:
         await self._session.publish(self._status_topic, b"offline", retain=True)
         await self._session.flush(timeout)
 
@@ -132,7 +132,7 @@ class Publisher:
         if self._canary is None:
             self._canary_at = now
             return
-        if now - max(self._canary_at, self._started) > 2 * PERIOD:
+        if now - max(self._canary_at, self._started) > 2 * PROBE_INTERVAL:
             await self.publish(Output(updates=[self._canary]))  # someone may have cleared it
         self._canary_topic = self._topics.channels(self._canary.link)
         self._session.ask_retained(self._canary_topic)

@@ -1,4 +1,4 @@
-"""The way in, on one connection: it subscribes, acknowledges, and marks losses and backlogs."""
+"""Subscribes and acknowledges on one connection, and marks losses and backlogs."""
 
 import math
 import time
@@ -15,11 +15,18 @@ from headend.controller.core.inputs import (
     Outage,
     StateLost,
 )
+from headend.controller.mqtt.broker_traits import BrokerTraits
 from headend.controller.mqtt.client import Disconnected, Session
 from headend.controller.mqtt.payloads import Message, encode, read
-from headend.controller.mqtt.probe import PATIENCE, PERIOD, Finding, LossDetector, Probe
+from headend.controller.mqtt.probe import (
+    PROBE_INTERVAL,
+    PROBE_TIMEOUT,
+    Finding,
+    LossDetector,
+    Probe,
+)
 from headend.controller.mqtt.redelivery import Overlap
-from headend.controller.mqtt.survey import BrokerTraits, rival_error
+from headend.controller.mqtt.retained import second_daemon_error
 from headend.controller.store.format import Receipt
 
 DRAINING = "draining a backlog"
@@ -46,13 +53,13 @@ class Receiver:
         self._topics, self._config = profiles.config.topics, profiles.config
         self._filters: list[str] = []
         self._presence = {topic.filter for topic in profiles.presence}
-        self._reading_presence = self._retained_arrive = self._deaf = False
+        self._reading_presence = self._retained_arrive = self._timed_out = False
         self._failed_reads, self._subscribe_at = 0, -math.inf
         self._received = 0
         self._unacknowledged: list[int] = []
         self._ack_since = math.inf
         """When the oldest unacknowledged message came, probes aside."""
-        self._probe_at = self._news_at = self._log_at = time.monotonic()
+        self._probe_at = self._received_at = self._log_at = time.monotonic()
         detector.connected(session.resumed, traits.queue_limit)
 
     def reconfigure(self, profiles: Profiles) -> None:
@@ -108,7 +115,7 @@ class Receiver:
         self._subscribe_at, self._reading_presence = math.inf, True
         inputs = self._start_backlog()
         await self._send_probe(retain=False)
-        self._probe_at = time.monotonic() + PERIOD
+        self._probe_at = time.monotonic() + PROBE_INTERVAL
         return inputs
 
     async def receive_resent(
@@ -130,7 +137,7 @@ class Receiver:
 
     def resume_after_stall(self) -> list[Input]:
         """The process was suspended, or starved."""
-        self._session.heard_at = self._news_at = time.monotonic()
+        self._session.heard_at = self._received_at = time.monotonic()
         return [Outage(), *self._start_backlog()]
 
     def annotate(self, batch: list[Message]) -> list[Message | Input]:
@@ -147,7 +154,7 @@ class Receiver:
         if len(ids) > probes:
             self._ack_since = min(self._ack_since, now)
         if ids:
-            self._news_at = now
+            self._received_at = now
         self._received += len(batch)
         self._unacknowledged += ids
         return items + self._check_silence(now)
@@ -160,7 +167,7 @@ class Receiver:
         if (periodic := last or now >= self._probe_at) or due:
             await self._send_probe(retain=periodic)
         if periodic:
-            self._probe_at = now + PERIOD
+            self._probe_at = now + PROBE_INTERVAL
         if due or (not has_events and self._detector.outstanding):
             self._session.acknowledge(ids)
             self._unacknowledged, self._ack_since = [], math.inf
@@ -176,28 +183,28 @@ class Receiver:
 
     def _hear_probe(self, message: Message, position: int, now: float) -> list[Input]:
         self._retained_arrive |= message.retained
-        self._news_at = now
+        self._received_at = now
         if message.retained or not (probe := read(message.payload, Probe)):
             return []
         found = self._detector.hear(probe, message.resent, position, now)
         inputs: list[Input] = []
-        if Finding.OLDER_RIVAL in found:
-            raise rival_error(self._config)
-        if Finding.YOUNGER_RIVAL in found:
+        if Finding.OLDER_DAEMON in found:
+            raise second_daemon_error(self._config)
+        if Finding.NEWER_DAEMON in found:
             log.error("a second daemon has used this prefix; starting a new epoch at k_max")
             inputs.append(StateLost())
             self.read_presence_again()
         if Finding.LOSS in found:
-            inputs.append(self._lose(self._detector.cause))
+            inputs.append(self._report_loss(self._detector.cause))
         if Finding.BACKLOG_ENDED in found:
             inputs.append(self._end_backlog())
         return inputs
 
-    def _lose(self, cause: str) -> Input:
+    def _report_loss(self, cause: str) -> Input:
         self._note_loss(cause)
         # Under overload every probe shows a loss.
         if (now := time.monotonic()) >= self._log_at:
-            self._log_at = now + PATIENCE
+            self._log_at = now + PROBE_TIMEOUT
             log.warning("messages may have been lost; holding k_max for a warm-up", cause=cause)
         if self._reading_presence:
             self._reading_presence, self._failed_reads = False, self._failed_reads + 1
@@ -205,16 +212,16 @@ class Receiver:
         return MessagesLost()
 
     def _end_backlog(self) -> Input:
-        self._probe_at = -math.inf  # to vouch for all that was acknowledged meanwhile
+        self._probe_at = -math.inf  # to account for all that was acknowledged meanwhile
         if self._reading_presence:
             self._reading_presence, self._failed_reads = False, 0
         refused = self._session.refused & self._presence
         return BacklogEnds(self._retained_arrive and not (self._failed_reads or refused))
 
     def _check_silence(self, now: float) -> list[Input]:
-        was_deaf, self._deaf = self._deaf, now - self._news_at > PATIENCE
-        if self._deaf and now - self._session.heard_at > PATIENCE - 2 * PERIOD:
+        was_timed_out, self._timed_out = self._timed_out, now - self._received_at > PROBE_TIMEOUT
+        if self._timed_out and now - self._session.heard_at > PROBE_TIMEOUT - 2 * PROBE_INTERVAL:
             raise Disconnected("the broker has gone silent")
-        if self._deaf and not was_deaf:
-            return [self._lose("not even probes come back"), *self._start_backlog()]
+        if self._timed_out and not was_timed_out:
+            return [self._report_loss("not even probes come back"), *self._start_backlog()]
         return []

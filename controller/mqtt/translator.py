@@ -35,9 +35,9 @@ _UNREAD_PRESENCE = "counted as online; send online, offline, true, false, 1, 0 o
 
 
 class Translator:
-    def __init__(self, profiles: Profiles, complain: Callable[[str, str, str], None]) -> None:
-        """`complain` is told the reason, the topic and the detail of each rejection."""
-        self.profiles, self._complain = profiles, complain
+    def __init__(self, profiles: Profiles, warn: Callable[[str, str, str], None]) -> None:
+        """`warn` is told the reason, the topic and the detail of each rejection."""
+        self.profiles, self._warn = profiles, warn
         self.repeats = 0
         self.invalid = Counter(dict.fromkeys(REASONS, 0))
         self.applied = 0
@@ -177,4 +177,4 @@ class Translator:
 
     def _reject(self, reason: str, topic: str, detail: str, count: int = 1) -> None:
         self.invalid[reason] += count
-        self._complain(reason, topic, detail)
+        self._warn(reason, topic, detail)

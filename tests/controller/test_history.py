@@ -26,7 +26,7 @@ class Watched(Core):
 
     def __init__(self, policy=LARGE, **settings):
         super().__init__(policy, **settings)
-        self.history, self.offset = History(self.engine, patience=45), MIDNIGHT
+        self.history, self.offset = History(self.engine, longest_step=45), MIDNIGHT
         self.step()
 
     @property

@@ -69,7 +69,7 @@ class _RateSource(Listener):
         self.filters = [gateway.topics.channels(link)]
         self.filters += self._announcer.filters if self._announcer else []
         self.feed = RateFeed(gateway, self, [(link, user)] if user else [])
-        self._complain, self._warn_at = logs.Complaints(), now() + 2 * STATUS_TIMEOUT
+        self._warn, self._warn_at = logs.ThrottledLog(), now() + 2 * STATUS_TIMEOUT
 
     def wanted(self) -> Rate | None:
         """With no rate of its own, a user has the link's. On a per-user link that is the least."""
@@ -108,7 +108,7 @@ class _RateSource(Listener):
         elif update := read_update(message.payload, self._link):
             self._follower.hear_update(update, message.retained, now)
         elif message.payload:
-            self._complain("invalid", message.topic, "not an update of this link")
+            self._warn("invalid", message.topic, "not an update of this link")
 
     def disconnected(self, now: float) -> None:
         self._follower.disconnected(now)

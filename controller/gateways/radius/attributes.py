@@ -83,7 +83,7 @@ class AttributeTemplate:
         return text.encode() if self.kind == "octets" else text
 
 
-def template_fields(rate: float, max_rate: float, wall_time: float) -> dict[str, int]:
+def template_fields(rate: float, max_rate: float, ts: float) -> dict[str, int]:
     """Rounded down, so that the rates fit the link; but not to 0, which means no limit."""
-    values = rate, rate / 1000, max_rate, max_rate / 1000, wall_time
+    values = rate, rate / 1000, max_rate, max_rate / 1000, ts
     return {name: max(int(value), 1) for name, value in zip(_FIELDS, values, strict=True)}

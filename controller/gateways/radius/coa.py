@@ -9,11 +9,16 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import NamedTuple
 
 from headend.controller.gateways.radius.accounting import coa_host
+from headend.controller.gateways.radius.coa_request import (
+    DISCONNECT,
+    CoaRequest,
+    Limit,
+    RequestBuilder,
+)
 from headend.controller.gateways.radius.ordering import RaiseGate
-from headend.controller.gateways.radius.packets import BadPacket, Packet, read_coa_answer
+from headend.controller.gateways.radius.packets import BadPacket, read_coa_answer
 from headend.controller.gateways.radius.sessions import AcctSession
 from headend.controller.gateways.radius.settings import RadiusClient
 from headend.controller.gateways.rates import Key
@@ -29,22 +34,6 @@ _WINDOW = 128
 _BURST_SECONDS, _LONGEST_WAIT = 0.05, 60.0
 _SESSION_NOT_FOUND = 503
 _RETRANSMISSIONS, _CUTS, _RAISES, _BACKGROUND = range(4)
-
-
-class Limit(NamedTuple):
-    bps: float
-    max_bps: float
-
-
-DISCONNECT = Limit(0, 0)
-
-
-@dataclass(slots=True)
-class _Request:
-    packet: Packet
-    data: bytes
-    limit: Limit
-    context: str | None
 
 
 @dataclass(slots=True, eq=False)
@@ -79,7 +68,7 @@ class _Target:
     highest: float = 0.0
     """The most that may be in force."""
     acknowledged: Limit | None = None
-    request: _Request | None = None
+    request: CoaRequest | None = None
     background: bool = False
     queue: int | None = None
     tries: int = 0
@@ -87,22 +76,18 @@ class _Target:
     timer: int = 0
 
 
-Build = Callable[[AcctSession, Limit, RadiusClient, int], tuple[Packet, bytes]]
-"""Makes a request, with the given identifier."""
-
-
 class CoaSender:
-    def __init__(self, build: Build, complain: Callable[[str, str, str], None]) -> None:
+    def __init__(self, builder: RequestBuilder, warn: Callable[[str, str, str], None]) -> None:
         self.results = Counter(dict.fromkeys(RESULTS, 0))
         self.sent = 0
         self.unsettled: set[Key] = set()
         """Users whose newest limit has not been acknowledged."""
-        self._build, self._complain = build, complain
+        self._builder, self._warn = builder, warn
         self._targets: dict[Key, _Target] = {}
         self._receivers: dict[str, _Receiver] = {}
         self._busy: dict[_Receiver, None] = {}
         self._gates: defaultdict[str, RaiseGate] = defaultdict(RaiseGate)
-        self._moved: dict[str, None] = {}
+        self._links_to_check: dict[str, None] = {}
         """Links on which a raise may be free to go."""
         self._background_cuts: defaultdict[str, list[_Target]] = defaultdict(list)
         self._timers: list[tuple[float, int, _Target]] = []
@@ -127,7 +112,7 @@ class CoaSender:
         self._schedule(target)
 
     def restore(self, session: AcctSession, client: RadiusClient, limit: Limit, cut: bool) -> None:
-        """Send, at leisure, a limit from before our start, which may not have been applied."""
+        """Send in the background a limit from before our start, in case it was not applied."""
         target = self._add(session, client, limit)
         target.background, target.highest = True, math.inf if cut else limit.bps
         if cut:
@@ -163,13 +148,13 @@ class CoaSender:
             self._schedule(target)
         else:  # its timer still runs, so it is tried again as if unanswered
             self.results["nak"] += 1
-            self._complain("nak", host, f"Error-Cause {cause or 'absent'} for {session.user}")
+            self._warn("nak", host, f"Error-Cause {cause or 'absent'} for {session.user}")
             if not target.timer:
                 self._schedule(target)
         return None
 
-    def poll(self, now: float) -> tuple[list[tuple[bytes, Endpoint]], float]:
-        """What to send now, and when to call again."""
+    def poll(self, now: float, ts: float) -> tuple[list[tuple[bytes, Endpoint]], float]:
+        """What to send now, and when to call again. `ts` is the time of day."""
         while self._timers and self._timers[0][0] <= now:
             _, number, target = heapq.heappop(self._timers)
             if number == target.timer:
@@ -179,7 +164,7 @@ class CoaSender:
         for receiver in list(self._busy):
             while (turn := receiver.next_turn())[0] <= now:
                 target = next(iter(receiver.queues[turn[1]]))
-                datagrams.append((self._send(target, now), receiver.endpoint))
+                datagrams.append((self._send(target, now, ts), receiver.endpoint))
             due = min(due, turn[0])
             if not any(receiver.queues):
                 del self._busy[receiver]
@@ -200,7 +185,7 @@ class CoaSender:
             self._settle(target)
             return
         self.unsettled.add((link, user))
-        self._moved[link] = None
+        self._links_to_check[link] = None
         if not target.request:
             target.timer = 0
         if wanted.bps < target.highest:
@@ -210,29 +195,29 @@ class CoaSender:
             if not target.request:
                 self._enqueue(target, None)
             if not target.background:
-                self._hurry_cuts(link)
+                self._promote_cuts(link)
             return
         if not target.request:
             self._enqueue(target, _BACKGROUND if target.background else _CUTS)
 
-    def _hurry_cuts(self, link: str) -> None:
+    def _promote_cuts(self, link: str) -> None:
         for target in self._background_cuts.pop(link, ()):
             if target.queue == _BACKGROUND:
                 self._enqueue(target, _CUTS)
 
     def _release_raises(self) -> None:
-        for link in self._moved:
+        for link in self._links_to_check:
             for user in self._gates[link].release():
                 if not (target := self._targets[link, user]).request:
                     self._enqueue(target, _BACKGROUND if target.background else _RAISES)
             if not self._gates[link]:
                 del self._gates[link]
                 self._background_cuts.pop(link, None)
-        self._moved.clear()
+        self._links_to_check.clear()
 
-    def _send(self, target: _Target, now: float) -> bytes:
-        receiver, session = target.receiver, target.session
-        gap = 1 / receiver.client.coa_per_second
+    def _send(self, target: _Target, now: float, ts: float) -> bytes:
+        receiver, client, session = target.receiver, target.receiver.client, target.session
+        gap = 1 / client.coa_per_second
         receiver.next_at = max(receiver.next_at, now - _BURST_SECONDS) + gap
         if target.queue == _BACKGROUND:
             earliest = max(receiver.background_at, now - _BURST_SECONDS)
@@ -240,12 +225,11 @@ class CoaSender:
         self._enqueue(target, None)
         if not target.request:
             identifier = receiver.free_ids.popleft()
-            built = self._build(session, target.wanted, receiver.client, identifier)
-            target.request = _Request(*built, target.wanted, session.context)
+            target.request = self._builder.build(session, target.wanted, client, identifier, ts)
             receiver.unanswered[identifier] = target
             target.highest = max(target.highest, target.wanted.bps)
         target.tries, self.sent = target.tries + 1, self.sent + 1
-        self._set_timer(target, now + receiver.client.coa_timeout)
+        self._set_timer(target, now + client.coa_timeout)
         return target.request.data
 
     def _time_out(self, target: _Target, now: float) -> None:
@@ -270,10 +254,10 @@ class CoaSender:
         if target.request:
             self.results["timeout"] += 1
             cure = "no answer to a CoA; check coa_port, the secret, and that it accepts CoA from us"
-            self._complain("timeout", receiver.endpoint[0], cure)
+            self._warn("timeout", receiver.endpoint[0], cure)
         self._end_request(target)
         self._gates[session.link].end_cut(session.user)
-        self._moved[session.link] = None
+        self._links_to_check[session.link] = None
         target.tries, target.failures = 0, min(target.failures + 1, 16)
         wait = min(receiver.client.coa_timeout * 2**target.failures, _LONGEST_WAIT)
         self._set_timer(target, now + wait)
@@ -282,7 +266,7 @@ class CoaSender:
         link, user = target.session.link, target.session.user
         self.unsettled.discard((link, user))
         self._gates[link].remove(user)
-        self._moved[link], target.timer, target.tries = None, 0, 0
+        self._links_to_check[link], target.timer, target.tries = None, 0, 0
         self._enqueue(target, None)
 
     def _end_request(self, target: _Target) -> None:

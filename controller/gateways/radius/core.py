@@ -21,11 +21,10 @@ from headend.controller.gateways.radius.accounting import (
     AcctStatus,
     RecordReader,
     coa_host,
-    identification,
 )
-from headend.controller.gateways.radius.attributes import template_fields
-from headend.controller.gateways.radius.coa import DISCONNECT, CoaSender, Endpoint, Limit
-from headend.controller.gateways.radius.packets import BadPacket, Packet
+from headend.controller.gateways.radius.coa import CoaSender, Endpoint
+from headend.controller.gateways.radius.coa_request import DISCONNECT, Limit, RequestBuilder
+from headend.controller.gateways.radius.packets import BadPacket
 from headend.controller.gateways.radius.sessions import AcctSession, SessionTable
 from headend.controller.gateways.radius.settings import RadiusClient, RadiusSettings
 from headend.controller.gateways.rates import Key
@@ -40,12 +39,12 @@ IGNORED = ("duplicate", "other_status", "no_link", "no_user", "too_long")
 
 DUPLICATE_SECONDS = 30.0
 _MOST_DUPLICATES = 200_000
-_STOPGAP_SECONDS = 600.0
+_PROVISIONAL_SECONDS = 600.0
 _RAISE_REASONS = ("arrival", "slack")
 
 
-class _Stopgap(NamedTuple):
-    """What a user who has no rate gets. It lapses, since the user's Stop may have been lost."""
+class _Provisional(NamedTuple):
+    """The limit of a user who has no rate. It lapses, since the user's Stop may have been lost."""
 
     session: AcctSession
     limit: Limit
@@ -58,22 +57,23 @@ class RadiusCore:
         settings: RadiusSettings,
         secrets: Mapping[Path, bytes],
         rates: Mapping[Key, RateUpdate],
-        complain: Callable[[str, str, str], None],
+        warn: Callable[[str, str, str], None],
     ) -> None:
-        """The caller keeps `rates` current. `complain` gets a reason, an address and a detail."""
-        self.sessions, self.coa = SessionTable(), CoaSender(self._build, complain)
+        """The caller keeps `rates` current. `warn` gets a reason, an address and a detail."""
+        self.sessions = SessionTable()
+        self.coa = CoaSender(RequestBuilder(settings.dictionary, secrets), warn)
         self.requests = Counter(dict.fromkeys(AcctStatus, 0))
         self.dropped = Counter(dict.fromkeys(DROPPED, 0))
         self.ignored = Counter(dict.fromkeys(IGNORED, 0))
-        self.stopgaps: OrderedDict[Key, _Stopgap] = OrderedDict()
+        self.provisional: OrderedDict[Key, _Provisional] = OrderedDict()
         self._settings, self._secrets, self._rates = settings, secrets, rates
-        self._reader, self._complain = RecordReader(settings), complain
+        self._reader, self._warn = RecordReader(settings), warn
         self._client_at = lru_cache(1 << 16)(settings.client_at)
         self._seen: OrderedDict[tuple[Endpoint, bytes], float] = OrderedDict()
         self._awaiting_rate: OrderedDict[Key, float] = OrderedDict()
         self._disagreeing: OrderedDict[Key, float] = OrderedDict()
         """Users who have a session or a rate, but not both. An event may have been lost."""
-        self._wall_time, self._incomplete_at, self._rates_trusted = 0.0, math.inf, False
+        self._incomplete_at, self._rates_trusted = math.inf, False
         config = settings.config
         self._shadow = config.topics.shadow
         named = (entry.name for entry in config.entries if not entry.is_glob)
@@ -133,7 +133,7 @@ class RadiusCore:
         """Call it after `hear_rates` has had all that was published before."""
         if (session := self.sessions.counted(link, user)) and (link, user) not in self._rates:
             session.decided = True
-            self._apply_stopgap(session, self._settings.disconnect_refused, now)
+            self._limit_provisionally(session, self._settings.disconnect_refused, now)
 
     def hear_coa_answer(self, data: bytes, host: str) -> None:
         try:
@@ -143,10 +143,9 @@ class RadiusCore:
             self._reject(self.dropped, error, host)
 
     def poll(
-        self, now: float, wall_time: float, rates_complete: bool
+        self, now: float, ts: float, rates_complete: bool
     ) -> tuple[list[tuple[bytes, Endpoint]], float]:
         """The CoA packets to send, and when to call again. Call it after anything is heard."""
-        self._wall_time = wall_time
         self.sessions.expire(now)
         changed, self.sessions.changed = self.sessions.changed, {}
         for key in changed:
@@ -162,11 +161,11 @@ class RadiusCore:
         for key in _take_due(self._awaiting_rate, now):
             if session := self.sessions.counted(*key):
                 cure = "check that the daemon runs, and that the ACL lets us write events"
-                self._complain("no_rate", session.via, f"{session.user} gets the minimum; {cure}")
-                self._apply_stopgap(session, False, now)
-        while self.stopgaps and next(iter(self.stopgaps.values())).until <= now:
-            self.coa.drop(self.stopgaps.popitem(last=False)[0])
-        datagrams, due = self.coa.poll(now)
+                self._warn("no_rate", session.via, f"{session.user} gets the minimum; {cure}")
+                self._limit_provisionally(session, False, now)
+        while self.provisional and next(iter(self.provisional.values())).until <= now:
+            self.coa.drop(self.provisional.popitem(last=False)[0])
+        datagrams, due = self.coa.poll(now, ts)
         return datagrams, min(due, next(iter(self._awaiting_rate.values()), math.inf))
 
     def _refresh(self, key: Key, now: float) -> None:
@@ -178,11 +177,12 @@ class RadiusCore:
             self._disagreeing.pop(key, None)
         if session and rate:
             session.decided = True
-        client, stopgap = self._coa_client(session) if session else None, self.stopgaps.get(key)
-        if session and client and stopgap and stopgap.session is session and not rate:
-            self.coa.want(session, client, stopgap.limit)
+        client = self._coa_client(session) if session else None
+        provisional = self.provisional.get(key)
+        if session and client and provisional and provisional.session is session and not rate:
+            self.coa.want(session, client, provisional.limit)
             return
-        self.stopgaps.pop(key, None)
+        self.provisional.pop(key, None)
         if session and client and client.coa and rate:
             self.coa.want(session, client, Limit(rate.rate_bps, rate.max_rate_bps))
         else:
@@ -192,12 +192,12 @@ class RadiusCore:
                 return
         self._awaiting_rate.pop(key, None)
 
-    def _apply_stopgap(self, session: AcctSession, disconnect: bool, now: float) -> None:
+    def _limit_provisionally(self, session: AcctSession, disconnect: bool, now: float) -> None:
         key, client = (session.link, session.user), self._coa_client(session)
         if client and (limit := DISCONNECT if disconnect else self._minimum(session)):
             self._awaiting_rate.pop(key, None)
-            self.stopgaps.pop(key, None)
-            self.stopgaps[key] = _Stopgap(session, limit, now + _STOPGAP_SECONDS)
+            self.provisional.pop(key, None)
+            self.provisional[key] = _Provisional(session, limit, now + _PROVISIONAL_SECONDS)
             self.coa.want(session, client, limit)
 
     def _minimum(self, session: AcctSession) -> Limit | None:
@@ -215,21 +215,6 @@ class RadiusCore:
         """Shadow mode touches no equipment."""
         return None if self._shadow else self._client_at(coa_host(session.via))
 
-    def _build(
-        self, session: AcctSession, limit: Limit, client: RadiusClient, identifier: int
-    ) -> tuple[Packet, bytes]:
-        attributes = identification(session.via, session.conn, session.context)
-        fields, disconnect = template_fields(*limit, self._wall_time), limit == DISCONNECT
-        attributes += (
-            (template.name, template.fill(fields))
-            for template in client.coa
-            if not disconnect or template.name == "Event-Timestamp"
-        )
-        secret, dictionary = self._secrets[client.coa_secret_file], self._settings.dictionary
-        return packets.coa_request(
-            disconnect, identifier, attributes, secret, dictionary, client.message_authenticator
-        )
-
     def _is_duplicate(self, key: tuple[Endpoint, bytes], now: float) -> bool:
         seen = self._seen
         while seen and (len(seen) >= _MOST_DUPLICATES or next(iter(seen.values())) <= now):
@@ -241,7 +226,7 @@ class RadiusCore:
     def _reject(self, counter: Counter[str], error: BadPacket, host: str) -> None:
         reason, detail = error.args
         counter[reason] += 1
-        self._complain(reason, host, detail)
+        self._warn(reason, host, detail)
 
 
 def _take_due(deadlines: OrderedDict[Key, float], now: float) -> Iterator[Key]:

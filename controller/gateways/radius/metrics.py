@@ -19,7 +19,7 @@ def radius_metrics(core: RadiusCore) -> Iterator[Metric]:
     yield CounterMetricFamily(f"{_PREFIX}coa_sent", meaning, core.coa.sent)
     for name, meaning, value in (
         ("coa_pending", "Users whose newest limit is not acknowledged", len(core.coa.unsettled)),
-        ("unrated_users", "Users who were refused, or got no rate in time", len(core.stopgaps)),
+        ("unrated_users", "Users who were refused, or got no rate in time", len(core.provisional)),
     ):
         yield GaugeMetricFamily(_PREFIX + name, meaning, value)
 

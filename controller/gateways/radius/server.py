@@ -47,8 +47,8 @@ class RadiusServer(Listener):
         # The retained `channels` name every link, which an Accounting-On must reach.
         self.filters = self._topics.channels("+"), self._topics.denied("+")
         self.feed = RateFeed(settings.gateway, self)
-        self._complain = logs.Complaints("RADIUS problem", "peer")
-        self.core = RadiusCore(settings, settings.read_secrets(), self.feed.rates, self._complain)
+        self._warn = logs.ThrottledLog("RADIUS problem", "peer")
+        self.core = RadiusCore(settings, settings.read_secrets(), self.feed.rates, self._warn)
         try:
             self._socket = UdpSocket(*settings.listen)
         except OSError as error:
@@ -124,7 +124,7 @@ class RadiusServer(Listener):
                 try:
                     self._coa_socket(endpoint[0]).send(data, endpoint)
                 except OSError as error:  # it will time out, and be tried again
-                    self._complain("unreachable", endpoint[0], str(error))
+                    self._warn("unreachable", endpoint[0], str(error))
             if self.core.sessions.events:
                 self._to_publish.set()
             with suppress(TimeoutError):

@@ -170,17 +170,17 @@ class SessionTable:
         session.address = record.address or session.address
         sessions = self._users[session.user]
         self._users.move_to_end(session.user)
-        rivals = [each for each in sessions if each.counted and each is not session]
-        if any(_is_newer(rival, session) for rival in rivals):
+        others = [each for each in sessions if each.counted and each is not session]
+        if any(_is_newer(other, session) for other in others):
             if session.counted or new:  # the daemon may count it from before our start
                 self.depart(session)
             return
         # A heartbeat can't be refused; but it doesn't bring back a user who has just left.
         returns = not session.counted and not (new and len(sessions) == 1)
         self._announce(session, Arrival if start or returns else Heartbeat)
-        for rival in rivals:
-            if start or rival.began is not None or rival.link == session.link:
-                self.depart(rival)
+        for other in others:
+            if start or other.began is not None or other.link == session.link:
+                self.depart(other)
 
     def _stop(self, record: AcctRecord, known: AcctSession | None, at: float, now: float) -> None:
         if known and known.reuses_id and at < (known.began or at) - _ROUNDING:

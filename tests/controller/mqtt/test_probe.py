@@ -48,7 +48,7 @@ class Reader:
         cursor, self.runs = self.detector and self.detector.cursor, self.runs + 1
         self.detector = LossDetector(str(self.runs), self.runs, "store", cursor)
         if resumed:
-            self.queue.put(self.detector.knock())
+            self.queue.put(self.detector.preconnect_probe())
         self.queue.sent = self.received = 0
         self.detector.connected(resumed, self.queue.size if self.queue.drops_oldest else math.inf)
         self.detector.applied = self.applied
@@ -88,10 +88,10 @@ def test_every_loss_is_found_and_a_queue_with_room_raises_no_alarm(drops_oldest,
 
 def resumed_after(cursor):
     detector = LossDetector("new", 2.0, "store", cursor)
-    knock = detector.knock()
+    preconnect = detector.preconnect_probe()
     detector.connected(True, math.inf)
     detector.start_backlog()
-    return detector, [knock, detector.next_probe(0)]
+    return detector, [preconnect, detector.next_probe(0)]
 
 
 @pytest.mark.parametrize(
@@ -112,13 +112,13 @@ def test_the_last_probe_must_come_again(resent, lost):
     assert (bool(detector.losses), detector.draining) == (lost, False)
 
 
-def test_an_earlier_runs_probe_that_is_resent_late_is_no_rival():
+def test_an_earlier_runs_probe_that_is_resent_late_shows_no_second_daemon():
     detector, own = resumed_after(None)
     for probe in own:
         detector.hear(probe, False, 0, 0.0)
     old = Probe("old", 1.0, 7, 0, "store", 50.0)
     assert detector.hear(old, True, 0, 0.0) == Finding.NONE
-    assert detector.hear(old, False, 0, 0.0) == Finding.OLDER_RIVAL
+    assert detector.hear(old, False, 0, 0.0) == Finding.OLDER_DAEMON
 
 
 def test_a_cursor_that_no_later_probe_vouches_for_must_be_saved():

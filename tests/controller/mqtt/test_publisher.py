@@ -4,8 +4,8 @@ import pytest
 
 from headend.controller.core.outputs import Update
 from headend.controller.mqtt import publisher
+from headend.controller.mqtt.broker_traits import BrokerTraits
 from headend.controller.mqtt.payloads import Message, encode
-from headend.controller.mqtt.survey import BrokerTraits
 from headend.controller.topics import Topics
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from headend.controller import limits
-from headend.controller.logs import Complaints
+from headend.controller.logs import ThrottledLog
 from tests.controller.harness import LARGE, Core, arrivals, event, message, snapshot
 
 JSON = st.recursive(
@@ -102,10 +102,10 @@ def test_many_ids_leave_bounded_memory():
     assert core.link.roster.just_left("99999", None, 0)
 
 
-def test_complaints_are_logged_at_a_limited_rate(capsys):
-    complain = Complaints()
+def test_rejections_are_logged_at_a_limited_rate(capsys):
+    warn = ThrottledLog()
     for _ in range(5000):
-        complain("invalid", "topic", json.dumps("x" * 10_000))
+        warn("invalid", "topic", json.dumps("x" * 10_000))
     lines = capsys.readouterr().out.splitlines()
     assert 10 <= len(lines) < 30
     assert max(map(len, lines)) < 500

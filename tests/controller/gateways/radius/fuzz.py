@@ -79,8 +79,8 @@ def fuzz(seed, packets):
             hotspot.core.hear_coa_answer(
                 draw.choice([reply, reply, odd, damaged(draw, reply)]), host
             )
-        assert SECRET.decode() not in str(hotspot.complaints)
-        hotspot.complaints.clear()
+        assert SECRET.decode() not in str(hotspot.warnings)
+        hotspot.warnings.clear()
     hotspot.daemon_runs = True
     hotspot.settle()  # nothing is stuck
     return counts + tally(hotspot.core)

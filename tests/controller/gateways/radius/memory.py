@@ -35,7 +35,7 @@ class Hotspot:
     def __init__(self, links=LINKS, top=None, **radius):
         self.source = configuration(links, top, **radius)
         self.settings, self.engine = read_radius(read(self.source)), headend.Controller(self.source)
-        self.now, self.retained, self.complaints = 1000.0, {}, []
+        self.now, self.retained, self.warnings = 1000.0, {}, []
         self.daemon_runs, self.backlog = True, []
         self.events = []
         """Each as its link and its JSON."""
@@ -49,7 +49,7 @@ class Hotspot:
             self.settings,
             {Path("secret"): SECRET, Path("other"): b"other"},
             table.rates,
-            lambda *complaint: self.complaints.append(complaint),
+            lambda *warning: self.warnings.append(warning),
         )
         table.begin_reading()
         for rate in self.retained.values():

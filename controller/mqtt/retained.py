@@ -1,77 +1,20 @@
-"""Checks made before taking control: what kind of broker it is, and what it retains of the past.
+"""Reads what the broker retains from earlier daemons, before this one takes control.
 
 These connections have no session and no will, so they disturb no daemon that is running.
 """
 
-import math
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from headend.controller.config.settings import Config
 from headend.controller.core.engine import KnownRates
 from headend.controller.core.outputs import RateUpdate, Update
 from headend.controller.core.records import Metadata
-from headend.controller.mqtt.client import Disconnected, Session, connect
+from headend.controller.mqtt.client import Session
 from headend.controller.mqtt.payloads import encode, read
-from headend.controller.mqtt.probe import PERIOD, Probe
+from headend.controller.mqtt.probe import PROBE_INTERVAL, Probe
 from headend.controller.topics import PROBE_LINK, Topics
 from headend.errors import InputError
-
-USUAL_QUEUE_LIMIT = 1_000
-_VERSION_TOPIC = "$SYS/broker/version"
-_UNUSABLE_FOR = 900.0
-
-
-@dataclass
-class BrokerTraits:
-    queue_limit: float = math.inf
-    """A backlog this deep may have lost its oldest messages."""
-    keeps_topics: bool = True
-    """It is known to carry any topic as it is."""
-    forbidden: str = ""
-    """Characters for which it drops the connection."""
-    _unusable: tuple[str, float] = ("", -math.inf)
-
-    def allows(self, topic: str) -> bool:
-        return not any(character in topic for character in self.forbidden)
-
-    def note_unusable(self, topic: str) -> None:
-        self._unusable = topic, time.monotonic()
-
-    def trouble(self, names: list[str]) -> str | None:
-        """`names` are the prefix and the configured links."""
-        topic, at = self._unusable
-        if time.monotonic() - at > _UNUSABLE_FOR:
-            topic = next((name for name in names if self.forbidden and not self.allows(name)), "")
-        return (
-            f"the broker can't carry a dot or a space in a topic level, as in {topic!r}; "
-            "leave them out of the prefix, links' names and reply_to"
-            if topic
-            else None
-        )
-
-
-async def identify(config: Config) -> BrokerTraits:
-    """Mosquitto drops only its newest messages, which probes show. Others may drop any."""
-    broker = config.broker
-    if broker.embedded:
-        return BrokerTraits()
-    with suppress(Disconnected):  # some brokers end a connection that asks for their own topics
-        async with connect(broker) as session:
-            for _ in range(2):  # the second answer comes after the first one's retained message
-                await session.subscribe(_VERSION_TOPIC, qos=0)
-            if any(
-                message.payload.startswith(b"mosquitto") for message in await session.receive(0)
-            ):
-                return BrokerTraits()
-    trials = {mark: config.topics.events(f"{PROBE_LINK}{mark}x") for mark in ". "}
-    async with connect(broker) as session:
-        await session.subscribe(plain := config.topics.events(f"{PROBE_LINK}_x"), qos=0)
-        await session.subscribe(*trials.values(), qos=0)
-        refused = set() if plain in session.refused else session.refused
-    forbidden = "".join(mark for mark, topic in trials.items() if topic in refused)
-    return BrokerTraits(broker.queue_limit or USUAL_QUEUE_LIMIT, False, forbidden)
 
 
 @dataclass
@@ -95,20 +38,20 @@ class Retained:
         )
 
 
-def rival_error(config: Config) -> InputError:
+def second_daemon_error(config: Config) -> InputError:
     return InputError(
         f"Another headend daemon is running on the prefix {config.topics.out!r} at "
         f"{config.broker.url}. Stop it first, or give this one another prefix."
     )
 
 
-async def survey(session: Session, config: Config, knock: Probe) -> Retained:
-    """Raises `rival_error` if another daemon is running."""
+async def read_retained(session: Session, config: Config, preconnect: Probe) -> Retained:
+    """Raises `second_daemon_error` if another daemon is running."""
     topics, found = config.topics, Retained()
     await session.subscribe(topics.status, topics.probe, topics.channels("+"), qos=0)
-    await session.publish(topics.probe, encode(knock))
+    await session.publish(topics.probe, encode(preconnect))
     # `online` may be left from a power cut, so listen for long enough to hear a live daemon.
-    deadline, online, echoed = time.monotonic() + 2.5 * PERIOD, False, False
+    deadline, online, echoed = time.monotonic() + 2.5 * PROBE_INTERVAL, False, False
     while (online or not echoed) and (wait := deadline - time.monotonic()) > 0:
         for message in await session.receive(wait):
             if message.topic == topics.status and message.payload:
@@ -117,13 +60,13 @@ async def survey(session: Session, config: Config, knock: Probe) -> Retained:
                 if message.retained:
                     found.used, found.last_probe = True, probe
                 elif probe.number > 0:
-                    raise rival_error(config)
-                echoed |= probe == knock
+                    raise second_daemon_error(config)
+                echoed |= probe == preconnect
             elif (update := read(message.payload, Update)) and (
                 message.topic == topics.channels(update.link)
             ):
                 found.used, found.published[update.link] = True, (update.epoch, update.seq)
-                deadline = max(deadline, time.monotonic() + PERIOD * message.retained)
+                deadline = max(deadline, time.monotonic() + PROBE_INTERVAL * message.retained)
     await session.flush()
     return found
 
