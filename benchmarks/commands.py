@@ -1,4 +1,4 @@
-"""Every command and page, as a user meets it: first and later runs, on tiny and large inputs.
+"""Every command, API call and page: first and later runs, on tiny and large inputs.
 
 python -m benchmarks.commands
 """
@@ -14,7 +14,9 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 
+import headend
 from benchmarks.daemon import feed, traffic
+from benchmarks.gateways import timed
 from benchmarks.markdown import print_markdown
 from tests.rig import Daemon, Mosquitto, example_link
 
@@ -98,6 +100,22 @@ def commands(folder):
         yield [name, *(f"{each:.1f}" for each in times)]
 
 
+def calls(folder):
+    """In this process, from an empty cache of compiled code, which the calls then share."""
+    equal, own = ({size: folder / f"{size}{end}.yaml" for size in SIZES} for end in ("", "-own"))
+    actions = {
+        "Controller": lambda size: headend.Controller(own[size]),
+        "read_log": lambda size: logs.update({size: headend.read_log(folder / f"{size}.csv")}),
+        "simulate": lambda size: headend.simulate(equal[size], logs[size]),
+        "simulate, per-user": lambda size: headend.simulate(own[size], logs[size]),
+        "plan": lambda size: headend.plan(equal[size], logs[size]),
+        "train": lambda size: headend.train(equal[size], logs[size]),
+    }
+    logs, os.environ["NUMBA_CACHE_DIR"] = {}, str(folder / "cache-api")
+    for name, action in actions.items():
+        yield [name, *(f"{timed(action, size):.3f}" for size in ("tiny", "tiny", "large"))]
+
+
 def pages(folder, broker):
     columns = []
     for links in 1, 10_000:
@@ -134,6 +152,7 @@ def main():
         for size, settings in SIZES.items():
             write_inputs(folder, size, broker.url, **settings)
         print_markdown("Commands", ["seconds", "first run", "tiny", "large"], commands(folder))
+        print_markdown("The API", ["seconds", "first call", "tiny", "large"], calls(folder))
         print_markdown(
             "Pages", ["milliseconds", "first", "1 link", "10,000 links"], pages(folder, broker)
         )

@@ -1,10 +1,10 @@
 // Asking the daemon, through whatever proxy stands in the way.
 
-const PATIENCE = 8000;
+const TIMEOUT_MS = 8000;
 
 // Throws an Error that says what went wrong, unless the answer is the daemon's and has `key`.
 export async function get(path, query, key) {
-  const signal = AbortSignal.timeout(PATIENCE);
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await fetch(`${path}?${new URLSearchParams(query)}`, { signal }).catch(() => {
     throw new Error("the daemon does not answer");
   });
