@@ -23,7 +23,7 @@ from headend.controller.gateways.shaper.steps import (
 )
 
 BUCKET_SIZE = 8
-_DEPTH = 7
+_MAX_DEPTH = 7
 """The kernel follows no more jumps than this."""
 _LAST_NODE = 0xFFF
 _SPARE_TABLES = 128
@@ -38,25 +38,25 @@ class Classifier:
         self.matches: dict[Prefix, Match] = {}
         self._tables: dict[int, int] = {}
         """The IP version of each."""
-        self._entrances: dict[tuple[int, int], Jump] = {}
+        self._root_jumps: dict[tuple[int, int], Jump] = {}
         """By IP version and node."""
         self._overflows: dict[tuple[int, int], Jump] = {}
         """By table and bucket."""
         self._buckets: dict[tuple[int, int], dict[int, Prefix]] = defaultdict(dict)
         for part in found:
-            self._note(part)
+            self._record(part)
 
-    def point(self, prefix: Prefix, class_id: int) -> None:
+    def assign(self, prefix: Prefix, class_id: int) -> None:
         if old := self.matches.get(prefix):
-            self._make("change", replace(old, class_id=class_id))
+            self._change("change", replace(old, class_id=class_id))
         else:
             place = self._find_room(prefix)
             node = next(node for node in count(1) if node not in self._buckets[place])
-            self._make(
+            self._change(
                 "add", Match(prefix.version, *place, node, prefix, self._by_source, class_id)
             )
 
-    def drop(self, prefix: Prefix) -> None:
+    def remove(self, prefix: Prefix) -> None:
         match = self.matches.pop(prefix)
         del self._buckets[match.table, match.bucket][match.node]
         self._emit("del", match)
@@ -64,7 +64,7 @@ class Classifier:
     def _find_room(self, prefix: Prefix) -> tuple[int, int]:
         version, node, whole_bytes = prefix.version, 129 - prefix.length, prefix.length // 8
         start = address_offset(version, self._by_source)
-        jump = self._entrances.get((version, node)) or self._branch(
+        jump = self._root_jumps.get((version, node)) or self._add_jump(
             version, (0, 0), node, start + whole_bytes - 1
         )
         for depth in count(1):
@@ -73,34 +73,34 @@ class Classifier:
                 break
             if place not in self._overflows:
                 here = [prefix, *self._buckets[place].values()]
-                variety, byte = max(
+                distinct, byte = max(
                     (len({each.packed[byte] for each in here}), byte) for byte in range(whole_bytes)
                 )
-                crowded = len(self._tables) >= ROOT_TABLE - _SPARE_TABLES
-                if variety == 1 or depth == _DEPTH or crowded:
+                no_table_left = len(self._tables) >= ROOT_TABLE - _SPARE_TABLES
+                if distinct == 1 or depth == _MAX_DEPTH or no_table_left:
                     break
-                self._branch(version, place, _LAST_NODE, start + byte)
+                self._add_jump(version, place, _LAST_NODE, start + byte)
             jump = self._overflows[place]
         return place
 
-    def _branch(self, version: int, place: tuple[int, int], node: int, offset: int) -> Jump:
+    def _add_jump(self, version: int, place: tuple[int, int], node: int, offset: int) -> Jump:
         # A table that nothing leads to is from a run that was killed between these two steps.
-        reached = {jump.target for jump in (*self._entrances.values(), *self._overflows.values())}
+        reached = {jump.target for jump in (*self._root_jumps.values(), *self._overflows.values())}
         table = next(
             table
             for table in count(1)
             if table not in reached and self._tables.get(table, version) == version
         )
         if table not in self._tables:
-            self._make("add", HashTable(version, table))
-        self._make("add", jump := Jump(version, *place, node, table, offset))
+            self._change("add", HashTable(version, table))
+        self._change("add", jump := Jump(version, *place, node, table, offset))
         return jump
 
-    def _make(self, verb: Verb, part: Part) -> None:
-        self._note(part)
+    def _change(self, verb: Verb, part: Part) -> None:
+        self._record(part)
         self._emit(verb, part)
 
-    def _note(self, part: Part) -> None:
+    def _record(self, part: Part) -> None:
         if isinstance(part, Match):
             self.matches[part.prefix] = part
             self._buckets[part.table, part.bucket][part.node] = part.prefix
@@ -109,4 +109,4 @@ class Classifier:
         elif isinstance(part, Jump) and part.table:
             self._overflows[part.table, part.bucket] = part
         elif isinstance(part, Jump):
-            self._entrances[part.version, part.node] = part
+            self._root_jumps[part.version, part.node] = part

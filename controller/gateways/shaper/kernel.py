@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from itertools import groupby
 from struct import pack
-from typing import Any
 
 from pyroute2 import AsyncIPRoute, NetlinkError
 from pyroute2.netlink import (
@@ -20,14 +19,14 @@ from pyroute2.netlink import (
 from pyroute2.netlink.marshal import Marshal
 from pyroute2.netlink.rtnl import TC_H_INGRESS, TC_H_ROOT
 
-from headend.controller.gateways.shaper.listings import (
+from headend.controller.gateways.shaper.decoding import (
     Parsed,
     is_own_root,
     read_class,
     read_filter,
     read_leaf,
 )
-from headend.controller.gateways.shaper.messages import INGRESS_FILTERS, ROOT, encode
+from headend.controller.gateways.shaper.encoding import INGRESS_FILTERS, ROOT, encode
 from headend.controller.gateways.shaper.plan import DeviceState, ifb_name
 from headend.controller.gateways.shaper.steps import (
     MARK,
@@ -43,7 +42,7 @@ from headend.errors import InputError
 _BATCH = 64
 """Steps sent at once. The socket must have room for an error from each."""
 _END = pack("IHHII", 16, NLMSG_NOOP, NLM_F_REQUEST | NLM_F_ACK, _BATCH, 0)
-"""Only a failure is answered, so the answer to this marks the end."""
+"""Only a failure is answered, so the answer to this facts the end."""
 
 
 class Kernel:
@@ -62,18 +61,18 @@ class Kernel:
     async def fingerprint(self, device: str) -> list[object]:
         """Quick to take. It changes when a device or a root goes, or an MTU or a redirect."""
         link, ifb = await self._link(device), await self._link(ifb_name(device))
-        marks: list[object] = [ifb and (ifb["index"], ifb["state"], ifb.get("qdisc"))]
+        facts: list[object] = [ifb and (ifb["index"], ifb["state"], ifb.get("qdisc"))]
         if link:
-            marks += link["index"], link.get("mtu"), link.get("qdisc") == "htb"
-            marks.append(await self._ingress_priorities(link["index"]))
-        return marks
+            facts += link["index"], link.get("mtu"), link.get("qdisc") == "htb"
+            facts.append(await self._ingress_priorities(link["index"]))
+        return facts
 
     async def read(self, device: str) -> DeviceState:
         if not (link := await self._link(device)):
             raise InputError(f"There is no device {device!r}. `ip link` lists them.")
         index = self._indexes[device] = link["index"]
         found = DeviceState(device, link.get("mtu"), [], [])
-        qdiscs = [qdisc async for qdisc in await self._route.tc("dump")]
+        qdiscs = await self._dump("dump")
         found.parts += await self._tree(index, qdiscs)
         for qdisc in (qdisc for qdisc in qdiscs if qdisc["index"] == index):
             if qdisc["parent"] == TC_H_INGRESS:
@@ -82,7 +81,8 @@ class Kernel:
             elif qdisc["parent"] == TC_H_ROOT and qdisc["handle"] and not is_own_root(qdisc):
                 found.foreign_root = qdisc.get("kind")
         priorities, name = await self._ingress_priorities(index), ifb_name(device)
-        found.parts += [Redirect(name)] * (MARK in priorities)
+        if MARK in priorities:
+            found.parts.append(Redirect(name))
         found.foreign_ingress = bool(priorities - {MARK})
         if (ifb := await self._link(name)) and ifb.get(("linkinfo", "kind")) == "ifb":
             self._indexes[name] = ifb["index"]
@@ -137,24 +137,20 @@ class Kernel:
             raise
 
     async def _ingress_priorities(self, index: int) -> set[int]:
-        filters = await self._dump("dump-filter", index, INGRESS_FILTERS)
-        return {message["info"] >> 16 async for message in filters}
+        filters = await self._dump("dump-filter", index=index, parent=INGRESS_FILTERS)
+        return {message["info"] >> 16 for message in filters}
 
     async def _tree(self, index: int, qdiscs: list[Parsed]) -> list[Part]:
         own = [qdisc for qdisc in qdiscs if qdisc["index"] == index]
         if not any(map(is_own_root, own)):
             return []
         parts: list[Part | None] = [RootQdisc(), *map(read_leaf, own)]
-        parts += [
-            read_class(message) async for message in await self._dump("dump-class", index, ROOT)
-        ]
-        parts += [
-            read_filter(message) async for message in await self._dump("dump-filter", index, ROOT)
-        ]
+        parts += map(read_class, await self._dump("dump-class", index=index, parent=ROOT))
+        parts += map(read_filter, await self._dump("dump-filter", index=index, parent=ROOT))
         return [part for part in parts if part]
 
-    async def _dump(self, command: str, index: int, parent: int) -> Any:
-        return await self._route.tc(command, index=index, parent=parent)
+    async def _dump(self, command: str, **where: int) -> list[Parsed]:
+        return [message async for message in await self._route.tc(command, **where)]
 
 
 def _explain(step: Step, error: NetlinkError) -> str:

@@ -66,7 +66,8 @@ class DevicePlan:
         steps, redirected = self._steps, Redirect(ifb) in found.parts
         if not found.ifb_parts:
             # A redirect to an IFB that has gone drops every packet, even once there is a new one.
-            steps += [Step("del", found.name, Redirect(ifb))] * redirected
+            if redirected:
+                steps.append(Step("del", found.name, Redirect(ifb)))
             steps.append(Step("add", ifb, Ifb()))
         elif Ifb() not in found.ifb_parts:
             steps.append(Step("change", ifb, Ifb()))

@@ -1,4 +1,4 @@
-"""Keeps the devices in line with the feed: hear, plan, apply."""
+"""Keeps the devices in line with the feed's rates, and repairs those that change under it."""
 
 import asyncio
 import math
@@ -64,7 +64,7 @@ class Shaper(Listener):
         for device in self._devices:
             await self._read(device)
         for device in self._devices:
-            await self._follow(device, [], complete=False)
+            await self._sync(device, [], complete=False)
             if device.trouble:
                 raise InputError(device.trouble)
             device.fingerprint = await kernel.fingerprint(device.name)
@@ -83,7 +83,7 @@ class Shaper(Listener):
             for tree in device.plan.trees if device.plan else ():
                 for link in resized:
                     tree.resize(link)
-            await self._follow(device, users, complete)
+            await self._sync(device, users, complete)
         return complete
 
     async def check(self) -> None:
@@ -127,14 +127,14 @@ class Shaper(Listener):
     async def _repair(self, device: _Device) -> None:
         await self._read(device)
         failed = self._counts["failed_steps"]
-        await self._follow(device, [], complete=False)
+        await self._sync(device, [], complete=False)
         device.fingerprint = await self._kernel.fingerprint(device.name)
-        await self._follow(device, self._shares.users(), complete=False)
+        await self._sync(device, self._shares.users(), complete=False)
         if self._counts["failed_steps"] == failed:
             device.trouble = None
             log.info("repaired", device=device.name)
 
-    async def _follow(self, device: _Device, users: Sequence[Key], complete: bool) -> None:
+    async def _sync(self, device: _Device, users: Sequence[Key], complete: bool) -> None:
         if not (plan := device.plan):
             return
         for start in range(0, len(users), _USERS_AT_ONCE):

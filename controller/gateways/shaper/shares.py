@@ -3,6 +3,7 @@
 from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -12,8 +13,13 @@ from headend.controller.gateways.shaper.addresses import Prefix, parse_prefixes
 from headend.controller.gateways.shaper.settings import ShaperSettings
 from headend.policies.per_user.terms import MAX_WEIGHT
 
-_Claim = tuple[float, int, Key]
-"""The `ts` and `seq` of the rate with which a user took an address."""
+
+class _Claim(NamedTuple):
+    """A user took an address with the rate of this `ts` and `seq`."""
+
+    ts: float
+    seq: int
+    key: Key
 
 
 class Share(Struct, gc=False):
@@ -37,21 +43,21 @@ class Shares:
         self._lightest: dict[str, float] = {}
         self._claimed: dict[Key, dict[Prefix, _Claim]] = {}
         self._claims: dict[Prefix, list[_Claim]] = defaultdict(list)
+        """In order of time, so the owner's is last."""
 
     def users(self) -> list[Key]:
         return list(self._claimed)
 
     def of(self, key: Key) -> Share | None:
         """None for a user who has left, or has no address of its own."""
-        claimed = self._claimed.get(key, {})
-        prefixes = [prefix for prefix in claimed if self._claims[prefix][-1][2] == key]
-        if not prefixes:
+        if not (prefixes := self._owned(key)):
             return None
-        rate = self._links[key[0]][key[1]]
+        link, user = key
+        rate = self._links[link][user]
         ceiling = (
             rate.rate_bps if self._settings.hard_cap else max(rate.max_rate_bps, rate.rate_bps)
         )
-        return Share(rate.rate_bps, ceiling, _weight(rate) / self._lightest[key[0]], prefixes)
+        return Share(rate.rate_bps, ceiling, _weight(rate) / self._lightest[link], prefixes)
 
     def hear(self, changes: Iterable[RateUpdate | RateCleared]) -> list[Key]:
         """Returns the users whose shares may have changed, in the order of the changes."""
@@ -82,36 +88,48 @@ class Shares:
         return [] if old and old.address == change.address else self._readdress(key, change)
 
     def _readdress(self, key: Key, rate: RateUpdate | None) -> list[Key]:
+        """Returns the owners, before and after, of each address that the user takes or gives up."""
         old = self._claimed.pop(key, {})
         self.unshaped.pop(key, None)
         new: dict[Prefix, _Claim] = {}
         if rate:
-            try:
-                prefixes = parse_prefixes(rate.address or "")
-                new = {prefix: old.get(prefix, (rate.ts, rate.seq, key)) for prefix in prefixes}
-                if not new:
-                    self.unshaped[key] = "no_address"
-            except ValueError:
-                self.unshaped[key] = "bad_address"
+            claim = _Claim(rate.ts, rate.seq, key)
+            new = {prefix: old.get(prefix, claim) for prefix in self._parse(key, rate.address)}
             self._claimed[key] = new
-        rivals = []
+        owners = []
         for prefix in old.keys() ^ new.keys():
             claims = self._claims[prefix]
-            rivals += claims[-1:]
+            if claims:
+                owners.append(claims[-1].key)
             if prefix in new:
                 insort(claims, new[prefix])
             else:
                 claims.remove(old[prefix])
-            rivals += claims[-1:]
-            if not claims:
+            if claims:
+                owners.append(claims[-1].key)
+            else:
                 del self._claims[prefix]
-        for user in key, *(rival for _, _, rival in rivals):
-            if claimed := self._claimed.get(user):
-                if any(self._claims[prefix][-1][2] == user for prefix in claimed):
-                    self.unshaped.pop(user, None)
-                else:
-                    self.unshaped[user] = "address_taken"
-        return [rival for _, _, rival in rivals]
+        for user in key, *owners:
+            if self._owned(user):
+                self.unshaped.pop(user, None)
+            elif self._claimed.get(user):
+                self.unshaped[user] = "address_taken"
+        return owners
+
+    def _parse(self, key: Key, address: str | None) -> tuple[Prefix, ...]:
+        """If there are no prefixes, this records why."""
+        try:
+            prefixes = parse_prefixes(address or "")
+        except ValueError:
+            self.unshaped[key] = "bad_address"
+            return ()
+        if not prefixes:
+            self.unshaped[key] = "no_address"
+        return prefixes
+
+    def _owned(self, key: Key) -> list[Prefix]:
+        claimed = self._claimed.get(key, {})
+        return [prefix for prefix in claimed if self._claims[prefix][-1].key == key]
 
 
 def _weight(rate: RateUpdate) -> float:

@@ -173,6 +173,9 @@ class Step(Struct, frozen=True, gc=False):
     part: Part
 
     def __str__(self) -> str:
-        (kind, place, settings), device = self.part.words(), shlex.quote(self.device)
-        words = "ip" if kind == "link" else "tc", kind, self.verb, "dev", device, place
-        return " ".join(filter(None, (*words, "" if self.verb == "del" else settings)))
+        kind, place, settings = self.part.words()
+        program = "ip" if kind == "link" else "tc"
+        words = [program, kind, self.verb, "dev", shlex.quote(self.device), place]
+        if self.verb != "del":
+            words.append(settings)
+        return " ".join(filter(None, words))

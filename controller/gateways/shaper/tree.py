@@ -66,7 +66,8 @@ class Tree:
         if share := self._shares.of(key):
             self._place(key, share)
         elif key in self._users:
-            parent = self._classes[id := self._users.pop(key)].parent
+            id = self._users.pop(key)
+            parent = self._classes[id].parent
             self._delete(id)
             if not self._children[parent]:
                 self._delete(self._links.pop(key[0]))
@@ -78,12 +79,15 @@ class Tree:
             self._set(HtbClass(self._links[link], 0, rate, rate, _LINK_QUANTUM))
 
     def lower_leftovers(self, bps: float, hard_cap: bool) -> None:
+        rate = _bytes(bps)
         for id in sorted(self._leftovers):
-            if (old := self._classes[id]).parent and old.rate > (rate := _bytes(bps)):
+            old = self._classes[id]
+            if old.parent and old.rate > rate:
                 self._set(replace(old, rate=rate, ceil=rate if hard_cap else old.ceil))
 
     def delete_leftovers(self) -> None:
         if self._leftovers:
+            # Users first, since HTB deletes no class that has children.
             for id in sorted(self._leftovers, key=lambda id: (not self._classes[id].parent, id)):
                 self._delete(id)
             self._leftovers.clear()
@@ -98,16 +102,16 @@ class Tree:
         id, frame, ceil = self._users[key], self._frame, _bytes(share.ceiling_bps)
         quantum = round(min(frame * share.weight, _MAX_QUANTUM))
         self._set(HtbClass(id, self._links[key[0]], _bytes(share.rate_bps), ceil, quantum))
-        self._queue(id, min(round(ceil * _QUEUE_SECONDS), _MAX_QUEUE) + frame * _QUEUE_FRAMES)
+        self._set_queue(id, min(round(ceil * _QUEUE_SECONDS), _MAX_QUEUE) + frame * _QUEUE_FRAMES)
         own = self._prefixes[id]
         for prefix in share.prefixes:
             if prefix not in own:
                 if old := self._classifier.matches.get(prefix):
                     self._prefixes[old.class_id].remove(prefix)
-                self._classifier.point(prefix, id)
+                self._classifier.assign(prefix, id)
                 own.add(prefix)
         for prefix in sorted(own.difference(share.prefixes)):
-            self._classifier.drop(prefix)
+            self._classifier.remove(prefix)
             own.remove(prefix)
 
     def _adopt(self, key: Key, share: Share) -> bool:
@@ -128,7 +132,7 @@ class Tree:
 
     def _allocate(self, key: Key) -> bool:
         link = key[0]
-        if len(self._free) < 1 + (link not in self._links):
+        if len(self._free) < (1 if link in self._links else 2):
             return False
         if link not in self._links:
             self._links[link] = self._free.pop()
@@ -144,11 +148,12 @@ class Tree:
 
     def _set(self, new: HtbClass) -> None:
         if new != (old := self._classes.get(new.id)):
-            self._children[new.parent] += not old
+            if not old:
+                self._children[new.parent] += 1
             self._classes[new.id] = new
             self._emit("change" if old else "add", new)
 
-    def _queue(self, id: int, limit: int) -> None:
+    def _set_queue(self, id: int, limit: int) -> None:
         # The kernel doesn't report the frame size, but the limit moves with it.
         if not (old := self._queues.get(id)) or old.limit != limit:
             self._queues[id] = LeafQdisc(id, self._frame, limit)
@@ -156,7 +161,7 @@ class Tree:
 
     def _delete(self, id: int) -> None:
         for prefix in sorted(self._prefixes.pop(id, ())):
-            self._classifier.drop(prefix)
+            self._classifier.remove(prefix)
         self._queues.pop(id, None)
         self._emit("del", old := self._classes.pop(id))
         self._children[old.parent] -= 1

@@ -52,7 +52,7 @@ _ANYTHING = [(0, 0, 0)]
 
 
 def encode(step: Step, indexes: Mapping[str, int], sequence: int) -> bytes:
-    """`indexes` are the devices'."""
+    """`indexes` gives each device's interface index."""
     message, kind, handle, parent, info = _header(step.part)
     body = pack("4xiIII", indexes[step.device], handle, parent, info) + _attribute(_KIND, kind)
     flags = NLM_F_REQUEST | (NLM_F_CREATE | NLM_F_EXCL if step.verb == "add" else 0)

@@ -1,4 +1,4 @@
-"""The shaper's parts, from the kernel's listings of qdiscs, classes and filters."""
+"""The shaper's parts, from netlink dumps of qdiscs, classes and filters."""
 
 import sys
 from struct import iter_unpack
@@ -7,7 +7,7 @@ from typing import Any
 from pyroute2.netlink.rtnl import TC_H_ROOT
 
 from headend.controller.gateways.shaper.addresses import Prefix
-from headend.controller.gateways.shaper.messages import ROOT
+from headend.controller.gateways.shaper.encoding import ROOT
 from headend.controller.gateways.shaper.steps import (
     MARK,
     ROOT_TABLE,
