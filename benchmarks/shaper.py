@@ -130,12 +130,12 @@ def main(users):
     ):
         stop = threading.Event()
 
-        def show_life():
+        def repeat_status():
             while not stop.wait(0.5):
                 wire.publish("headend/status", "online")
 
         wire.publish("headend/status", "online", retain=True)
-        (thread := threading.Thread(target=show_life)).start()
+        (thread := threading.Thread(target=repeat_status)).start()
         try:
             measure(Path(folder), users, broker)
         finally:

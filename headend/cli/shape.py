@@ -28,14 +28,13 @@ def shape(
     from headend.controller.gateways.shaper import process
     from headend.controller.gateways.shaper.settings import read_shaper
 
-    settings, trouble = read_shaper(read(config)), None
-    if remove:
-        steps = asyncio.run(process.remove(settings, devices, dry_run))
+    if remove:  # which must work whatever the configuration has become
+        steps, notes = asyncio.run(process.remove(devices, dry_run))
     elif dry_run:
-        steps, trouble = asyncio.run(process.dry_run(settings, devices))
+        steps, notes = asyncio.run(process.dry_run(read_shaper(read(config)), devices))
     else:
-        process.run(settings, devices)
+        process.run(read_shaper(read(config)), devices)
         return
-    if trouble:
-        print(f"# Not up to date: {trouble}.")
+    for note in notes:
+        print(f"# {note}")
     print("\n".join(map(str, steps)) or "# Nothing to change.")

@@ -37,7 +37,6 @@ from headend.controller.gateways.shaper.steps import (
     RootQdisc,
     Step,
 )
-from headend.errors import InputError
 
 _BATCH = 64
 """Steps sent at once. The socket must have room for an error from each."""
@@ -68,25 +67,26 @@ class Kernel:
         return facts
 
     async def read(self, device: str) -> DeviceState:
-        if not (link := await self._link(device)):
-            raise InputError(f"There is no device {device!r}. `ip link` lists them.")
-        index = self._indexes[device] = link["index"]
-        found = DeviceState(device, link.get("mtu"), [], [])
+        found, name = DeviceState(device, exists=False), ifb_name(device)
         qdiscs = await self._dump("dump")
-        found.parts += await self._tree(index, qdiscs)
+        if (ifb := await self._link(name)) and ifb.get(("linkinfo", "kind")) == "ifb":
+            self._indexes[name] = ifb["index"]
+            found.ifb_parts = [Ifb(ifb["state"] == "up"), *await self._tree(ifb["index"], qdiscs)]
+        if not (link := await self._link(device)):
+            return found
+        index = self._indexes[device] = link["index"]
+        found.exists, found.mtu = True, link.get("mtu")
+        found.parts = await self._tree(index, qdiscs)
         for qdisc in (qdisc for qdisc in qdiscs if qdisc["index"] == index):
             if qdisc["parent"] == TC_H_INGRESS:
                 found.parts.append(IngressQdisc(qdisc.get("kind")))
             # The kernel's own default has no handle.
             elif qdisc["parent"] == TC_H_ROOT and qdisc["handle"] and not is_own_root(qdisc):
                 found.foreign_root = qdisc.get("kind")
-        priorities, name = await self._ingress_priorities(index), ifb_name(device)
+        priorities = await self._ingress_priorities(index)
         if MARK in priorities:
             found.parts.append(Redirect(name))
         found.foreign_ingress = bool(priorities - {MARK})
-        if (ifb := await self._link(name)) and ifb.get(("linkinfo", "kind")) == "ifb":
-            self._indexes[name] = ifb["index"]
-            found.ifb_parts = [Ifb(ifb["state"] == "up"), *await self._tree(ifb["index"], qdiscs)]
         return found
 
     async def apply(self, steps: Sequence[Step]) -> list[str]:

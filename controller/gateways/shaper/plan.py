@@ -2,7 +2,7 @@
 
 import shlex
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
@@ -23,10 +23,12 @@ class DeviceState(Struct):
     """What the kernel has."""
 
     name: str
-    mtu: int
-    parts: list[Part]
+    exists: bool = True
+    """A device that has gone may have left its IFB behind."""
+    mtu: int = 0
+    parts: list[Part] = []
     """The shaper's own, and any ingress qdisc."""
-    ifb_parts: list[Part]
+    ifb_parts: list[Part] = []
     """Empty if there is no IFB."""
     foreign_root: str | None = None
     """The kind of a root qdisc that someone else has added."""
@@ -40,21 +42,20 @@ def ifb_name(device: str) -> str:
 
 
 class DevicePlan:
-    """With no directions, it removes all that the shaper has made."""
+    """A tree for each of the directions. What the shaper made for any other is removed."""
 
     def __init__(self, found: DeviceState, directions: Collection[str], shares: Shares) -> None:
+        _check_usable(found, directions)
         self._steps: list[Step] = []
         self.trees: list[Tree] = []
-        name, ifb = found.name, ifb_name(found.name)
-        _refuse_foreign(found, directions)
         if "download" in directions:
-            self.trees.append(Tree(name, False, found.mtu, found.parts, shares, self._steps))
-        elif RootQdisc() in found.parts:
-            self._steps.append(Step("del", name, RootQdisc()))
-        if "upload" in directions:
-            self._plan_upload(found, ifb, shares)
+            self.trees.append(Tree(found.name, False, found.mtu, found.parts, shares, self._steps))
         else:
-            self._remove_upload(found, ifb)
+            self._steps += _remove_download(found)
+        if "upload" in directions:
+            self._plan_upload(found, shares)
+        else:
+            self._steps += _remove_upload(found)
 
     def take_steps(self) -> list[Step]:
         """Those that the trees have planned since the last call."""
@@ -62,8 +63,9 @@ class DevicePlan:
         self._steps.clear()
         return steps
 
-    def _plan_upload(self, found: DeviceState, ifb: str, shares: Shares) -> None:
-        steps, redirected = self._steps, Redirect(ifb) in found.parts
+    def _plan_upload(self, found: DeviceState, shares: Shares) -> None:
+        steps, ifb = self._steps, ifb_name(found.name)
+        redirected = Redirect(ifb) in found.parts
         if not found.ifb_parts:
             # A redirect to an IFB that has gone drops every packet, even once there is a new one.
             if redirected:
@@ -77,16 +79,30 @@ class DevicePlan:
         if not (redirected and found.ifb_parts):
             steps.append(Step("add", found.name, Redirect(ifb)))
 
-    def _remove_upload(self, found: DeviceState, ifb: str) -> None:
-        if Redirect(ifb) in found.parts:
-            self._steps.append(Step("del", found.name, Redirect(ifb)))
-            if IngressQdisc() in found.parts and not found.foreign_ingress:
-                self._steps.append(Step("del", found.name, IngressQdisc()))
-        if found.ifb_parts:
-            self._steps.append(Step("del", ifb, Ifb()))
+
+def removal_steps(found: DeviceState) -> list[Step]:
+    """Those that take away all that the shaper has made."""
+    return [*_remove_download(found), *_remove_upload(found)]
 
 
-def _refuse_foreign(found: DeviceState, directions: Collection[str]) -> None:
+def _remove_download(found: DeviceState) -> Iterator[Step]:
+    if RootQdisc() in found.parts:
+        yield Step("del", found.name, RootQdisc())
+
+
+def _remove_upload(found: DeviceState) -> Iterator[Step]:
+    ifb = ifb_name(found.name)
+    if Redirect(ifb) in found.parts:
+        yield Step("del", found.name, Redirect(ifb))
+        if IngressQdisc() in found.parts and not found.foreign_ingress:
+            yield Step("del", found.name, IngressQdisc())
+    if found.ifb_parts:
+        yield Step("del", ifb, Ifb())
+
+
+def _check_usable(found: DeviceState, directions: Collection[str]) -> None:
+    if not found.exists:
+        raise InputError(f"There is no device {found.name!r}. `ip link` lists them.")
     name = shlex.quote(found.name)
     if "download" in directions and found.foreign_root:
         raise InputError(

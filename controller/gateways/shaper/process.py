@@ -1,20 +1,20 @@
-"""The three things that `headend shape` can do: run, rehearse and remove."""
+"""The three things that `headend shape` does: a run, a dry run and a removal."""
 
 import asyncio
 import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 from headend.controller import logs
 from headend.controller.gateways.feed import now
 from headend.controller.gateways.liveness import STATUS_TIMEOUT
 from headend.controller.gateways.service import run_gateway
 from headend.controller.gateways.shaper.kernel import Kernel
-from headend.controller.gateways.shaper.plan import DevicePlan
+from headend.controller.gateways.shaper.plan import removal_steps
 from headend.controller.gateways.shaper.settings import ShaperSettings
 from headend.controller.gateways.shaper.shaper import Shaper
-from headend.controller.gateways.shaper.shares import Shares
 from headend.controller.gateways.shaper.steps import Step
 from headend.errors import InputError
 
@@ -22,9 +22,16 @@ _CHECK_PERIOD = 1.0
 _DRY_RUN_TIMEOUT = 3 * STATUS_TIMEOUT
 
 
+class Outcome(NamedTuple):
+    steps: list[Step]
+    notes: list[str]
+    """What the user should know about them."""
+
+
 def run(settings: ShaperSettings, devices: Sequence[str]) -> None:
     """When it stops, the classes stay as they are, so that a restart disturbs no traffic."""
-    shaper = Shaper(settings, devices := _names(devices))
+    devices = _names(devices)
+    shaper = Shaper(settings, devices)
 
     async def work() -> None:
         async with Kernel.open() as kernel:
@@ -39,10 +46,8 @@ def run(settings: ShaperSettings, devices: Sequence[str]) -> None:
         run_gateway(settings.gateway, shaper.feed, [work], shaper.metrics, shaper.trouble)
 
 
-async def dry_run(
-    settings: ShaperSettings, devices: Sequence[str]
-) -> tuple[list[Step], str | None]:
-    """The steps that `run` would take now, and why the rates in them are the minimum, if so."""
+async def dry_run(settings: ShaperSettings, devices: Sequence[str]) -> Outcome:
+    """The steps that `run` would take now. If their rates are the minimum, a note says why."""
     logs.configure()
     shaper, planned = Shaper(settings, _names(devices)), list[Step]()
     feed, liveness = shaper.feed, shaper.feed.table.liveness
@@ -69,19 +74,20 @@ async def dry_run(
             f"The broker at {settings.gateway.broker.url} gave no rates. Check that it runs, and "
             "the login."
         )
-    return planned, trouble
+    return Outcome(planned, [f"Not up to date: {trouble}."] if trouble else [])
 
 
-async def remove(settings: ShaperSettings, devices: Sequence[str], dry: bool) -> list[Step]:
-    """Take away all that the shaper has made, and return the steps."""
-    devices, steps = _names(devices), []
+async def remove(devices: Sequence[str], dry: bool) -> Outcome:
+    """Take away all that the shaper has made."""
+    devices = _names(devices)
     async with Kernel.open() as kernel:
         with _exclusive([] if dry else devices):
-            for device in devices:
-                steps += DevicePlan(await kernel.read(device), (), Shares(settings)).take_steps()
+            states = [await kernel.read(device) for device in devices]
+            steps = [step for state in states for step in removal_steps(state)]
             if not dry and (failures := await kernel.apply(steps)):
                 raise InputError(failures[0])
-    return steps
+    missing = [state.name for state in states if not state.exists]
+    return Outcome(steps, [f"There is no device {name!r}." for name in missing])
 
 
 def _names(devices: Sequence[str]) -> list[str]:

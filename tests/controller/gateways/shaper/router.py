@@ -17,8 +17,12 @@ from tests.deploy.parts import run
 from tests.rig import Daemon, program
 
 LINK = {
-    **{"capacity": "40 Mbps", "min_rate": "1 Mbps", "max_rate": "30 Mbps", "sharing": "per-user"},
-    **{"updates_per_hour": 6, "classes": {"gold": {"weight": 3}, "silver": {"weight": 2}}},
+    "capacity": "40 Mbps",
+    "min_rate": "1 Mbps",
+    "max_rate": "30 Mbps",
+    "updates_per_hour": 6,
+    "sharing": "per-user",
+    "classes": {"gold": {"weight": 3}, "silver": {"weight": 2}},
 }
 _numbers = count(1)
 
@@ -29,8 +33,9 @@ def settings(**shape):
 
 def rate(user, address, mbps=2, link="x", most=30, weight=1):
     seq = next(_numbers)
-    bps = mbps * 1e6, "arrival", float(seq), 1e6, most * 1e6
-    return RateUpdate(link, user, "epoch", seq, *bps, address=address, weight=weight)
+    fields = {"reason": "arrival", "ts": float(seq), "address": address, "weight": weight}
+    rates = {"rate_bps": mbps * 1e6, "min_rate_bps": 1e6, "max_rate_bps": most * 1e6}
+    return RateUpdate(link, user, "epoch", seq, **rates, **fields)
 
 
 def follow(plan, shares, changes):

@@ -16,6 +16,7 @@ from headend.controller.gateways.shaper.steps import Match
 from headend.errors import InputError
 from tests.controller.gateways.shaper.router import follow, limits, listing, rate, settings, tc
 from tests.deploy.parts import run
+from tests.rig import EXAMPLES
 
 BOTH, IFB = ("download", "upload"), ifb_name("lan")
 
@@ -165,6 +166,15 @@ async def test_damage_is_noticed_and_repaired(kernel, damage):
     await converge(kernel, rates)
     assert limits() == limits(IFB) == {"10.0.1.1": (2, 30, 40)}
     assert f"Redirect to device {IFB}" in tc("filter show dev lan ingress")
+
+
+@pytest.mark.slow
+async def test_removal_needs_neither_the_device_nor_a_per_user_link(kernel, headend):
+    await converge(kernel, mixed_users(1))
+    run("ip", "link", "delete", "lan")
+    done = headend("shape", EXAMPLES / "hfc.yaml", "--device", "lan", "--remove")
+    assert done.stdout == f"# There is no device 'lan'.\nip link del dev {IFB}\n"
+    assert IFB not in run("ip", "link")
 
 
 async def test_a_refused_step_is_named_and_the_others_are_done(kernel):

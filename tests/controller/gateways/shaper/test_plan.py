@@ -28,7 +28,7 @@ class Planner:
 
     def __init__(self, parts=(), **shape):
         self.shares, self.parts = Shares(settings(**shape)), dict(parts)
-        found = DeviceState("lan", 1500, list(self.parts.values()), [])
+        found = DeviceState("lan", mtu=1500, parts=list(self.parts.values()))
         self.plan = DevicePlan(found, ["download"], self.shares)
 
     def hear(self, *changes):
@@ -167,7 +167,7 @@ def test_users_wait_for_a_class_id(monkeypatch):
 )
 def test_a_packet_meets_few_filters_among_thousands(pattern):
     rng, shares, buckets = random.Random(1), Shares(settings()), {}
-    plan = DevicePlan(DeviceState("lan", 1500, [], []), ["download"], shares)
+    plan = DevicePlan(DeviceState("lan", mtu=1500), ["download"], shares)
     steps = follow(plan, shares, [rate(str(n), pattern(n, rng)) for n in range(5000)])
     nodes = sorted((s.part for s in steps if isinstance(s.part, U32Node)), key=lambda n: n.node)
     for node in nodes:

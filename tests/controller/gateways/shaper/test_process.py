@@ -54,8 +54,8 @@ def test_a_foreign_qdisc_is_refused_and_no_device_is_changed(router, headend):
 def test_errors_name_the_cure(router, headend):
     assert "no device 'eth9'" in headend("shape", ROUTER, "--device", "eth9", status=2).stderr
     assert "not a device's" in headend("shape", ROUTER, "--device", "x" * 16, status=2).stderr
-    powerless = [program("setpriv"), "--bounding-set=-all", sys.executable, "-m", "headend"]
-    done = subprocess.run([*powerless, "shape", ROUTER, "--device", "lan"], capture_output=True)
+    unprivileged = [program("setpriv"), "--bounding-set=-all", sys.executable, "-m", "headend"]
+    done = subprocess.run([*unprivileged, "shape", ROUTER, "--device", "lan"], capture_output=True)
     assert (done.returncode, b"or with CAP_NET_ADMIN" in done.stderr) == (2, True)
 
 
