@@ -101,16 +101,16 @@ class Runner:
         if unanswered and not self._error:
             self._error = f"{unanswered:,} arrivals got no answer. See the daemon's log."
         return Report(
-            not (self._error or any(auditor.broken.values())),
-            self._error,
-            self.elapsed,
-            self._interrupted,
-            [self._report(workload) for workload in self.workloads],
-            auditor.broken,
-            auditor.breaches,
-            unanswered,
-            auditor.longest_shortfall,
-            self._delay,
+            ok=not (self._error or any(auditor.broken.values())),
+            error=self._error,
+            seconds=self.elapsed,
+            interrupted=self._interrupted,
+            links=[self._report(workload) for workload in self.workloads],
+            broken=auditor.broken,
+            breaches=auditor.breaches,
+            unanswered=unanswered,
+            longest_shortfall_seconds=auditor.longest_shortfall,
+            longest_delay_seconds=self._delay,
         )
 
     async def _run(self, show: Callable[["Runner"], None]) -> None:
@@ -219,21 +219,29 @@ class Runner:
     def _report(self, workload: Workload) -> LinkReport:
         meter, audit = self.meters[workload.link], self.auditor.links[workload.link]
         rules = workload.profile.rules
-        hours, updates = self.elapsed * workload.speed / HOUR, audit.counts["updates"]
-        allowed, sharing, budget_hours = rules.bucket + rules.refill * self.elapsed, "equal", hours
         if workload.profile.per_user:
-            updates, sharing = audit.counts["retunes"], "per-user"
-            allowed = rules.k_max + rules.bucket + rules.refill * audit.rates.user_seconds
-            budget_hours = audit.rates.user_seconds * workload.speed / HOUR
+            sharing, updates = "per-user", audit.counts["retunes"]
+            burst, budget_seconds = rules.k_max + rules.bucket, audit.rates.user_seconds
+        else:
+            sharing, updates = "equal", audit.counts["updates"]
+            burst, budget_seconds = rules.bucket, self.elapsed
         return LinkReport(
-            *(workload.link, workload.kind, sharing, hours, meter.arrivals, meter.denied),
-            *(meter.dropouts, meter.returns, meter.capacity_changes, meter.peak_users),
+            link=workload.link,
+            kind=workload.kind,
+            sharing=sharing,
+            hours=self.elapsed * workload.speed / HOUR,
+            arrivals=meter.arrivals,
+            denied=meter.denied,
+            fades=meter.dropouts,
+            returns=meter.returns,
+            capacity_changes=meter.capacity_changes,
+            peak_users=meter.peak_users,
             bandwidth_bps=_ratio(meter.bits, meter.user_seconds),
             efficiency=_ratio(meter.bits, meter.ideal_bits),
             fair_efficiency=math.exp(_ratio(meter.log_ratio_seconds, meter.weight_seconds)),
             updates=updates,
-            updates_allowed=int(allowed),
-            updates_per_hour=_ratio(updates, budget_hours),
+            updates_allowed=int(burst + rules.refill * budget_seconds),
+            updates_per_hour=_ratio(updates, budget_seconds * workload.speed / HOUR),
             retunes_per_stay=_ratio(meter.retunes, meter.arrivals - meter.denied),
             admission_audited=not audit.membership.incomplete,
         )

@@ -28,6 +28,7 @@ class User:
         self._topic = own if self._own_rate else shared
         self._update: Update | RateUpdate | None = None
         self._admitted: bool | None = None
+        """None until the daemon has answered."""
         self._rate, self._leaving = 0.0, False
 
     async def stay(self, connections: Sequence[tuple[float, float]], departs: bool) -> None:
@@ -45,11 +46,8 @@ class User:
                     await self._stay_connected(self._session, str(number), end)
                     if self._admitted is False:
                         return
-                    if (
-                        self._leaving
-                        or not self._admitted
-                        or (departs and number == len(connections))
-                    ):
+                    ends = departs and number == len(connections)
+                    if ends or self._leaving or not self._admitted:
                         await self._send(self._session, Departure(self._name, str(number)))
                         await self._session.flush()
                         return

@@ -12,7 +12,7 @@ from headend.simulator.live.runner import Runner
 from headend.simulator.live.workload import Workload
 from headend.units import format_duration, format_rate
 
-_FRAME, _LINE = 0.125, 5.0
+_FRAME_SECONDS, _LINE_SECONDS = 0.125, 5.0
 _HEIGHT, _WIDTH, _MARGIN = 5, 110, 6
 
 
@@ -20,11 +20,11 @@ _HEIGHT, _WIDTH, _MARGIN = 5, 110, 6
 def view() -> Iterator[Callable[[Runner], None]]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     if not sys.stderr.isatty() or console.is_dumb_terminal:
-        yield _every(_LINE, _print_lines)
+        yield _every(_LINE_SECONDS, _print_lines)
         return
     chart = Chart(max(min(console.width, _WIDTH) - _MARGIN, 1), console.options.ascii_only)
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
-        yield _every(_FRAME, lambda runner: live.update(chart.draw(runner), refresh=True))
+        yield _every(_FRAME_SECONDS, lambda runner: live.update(chart.draw(runner), refresh=True))
 
 
 class Chart:

@@ -115,13 +115,15 @@ class Workload:
             starts, ends = (((at - begin) / self.speed).tolist() for at in (chunk.start, chunk.end))
             for start, end, group in zip(starts, ends, chunk.group.tolist(), strict=True):
                 chance = draw.random() if self.kind == "wireless" else 1.0
-                if chance < DROPPING_OUT:
-                    lost = draw.uniform(start, end)
-                    back = draw.uniform(lost, (lost + end) / 2)
-                    connections, returns = ((start, lost), (back, end)), chance >= LOST
-                    yield ScheduledStay(connections[: 1 + returns], returns, group)
-                else:
+                if chance >= DROPPING_OUT:
                     yield ScheduledStay(((start, end),), group=group)
+                    continue
+                lost = draw.uniform(start, end)
+                back = draw.uniform(lost, (lost + end) / 2)
+                if chance < LOST:
+                    yield ScheduledStay(((start, lost),), departs=False, group=group)
+                else:
+                    yield ScheduledStay(((start, lost), (back, end)), group=group)
 
 
 def workload_for(
@@ -173,13 +175,17 @@ def choose_link(profiles: Profiles, wanted: str | None) -> tuple[str, Profile, b
 
 def _name_for(config: Config, entry: Entry) -> str:
     """The entry's own name or, for a glob, a name that it is the first to match."""
-    wildcard = r"\*+|\?|\[!?\]?[^]]*\]"
-    for mark, one in product(("sim", "trial", "0"), digits + ascii_letters + "-_."):
-        fill = iter(mark if found[0] == "*" else one for found in re.findall(wildcard, entry.name))
-        name = "".join(part + next(fill, "") for part in re.split(wildcard, entry.name))
+    for word, character in product(("sim", "trial", "0"), digits + ascii_letters + "-_."):
+        name = _fill_glob(entry.name, word, character)
         if is_level(name) and name != PROBE_LINK and config.entry_for(name) is entry:
             return name
     raise InputError(
         f"{config.path}: found no link name that {entry.name!r} is the first entry to match. "
         "Give one with `link=`."
     )
+
+
+def _fill_glob(glob: str, word: str, character: str) -> str:
+    """Put the word for each `*`, and the character for each `?` or `[...]`."""
+    wildcard = r"\*+|\?|\[!?\]?[^]]*\]"
+    return re.sub(wildcard, lambda found: word if found[0].startswith("*") else character, glob)

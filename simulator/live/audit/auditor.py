@@ -67,11 +67,6 @@ class Auditor:
         for link in self.links.values():
             link.conclude_poll()
 
-    def assume_empty(self) -> None:
-        """The feed starts now, so no snapshot is needed to know all of a link's users."""
-        for link in self.links.values():
-            link.membership.incomplete = False
-
     def lose_broker(self) -> None:
         """The broker died, and with it the daemon's session and whatever was on its way."""
         self.progress.lose_session()
@@ -156,12 +151,16 @@ class Auditor:
     def _hear_presence(self, message: Message) -> None:
         self.progress.hear_message()
         online = read_presence(message.payload) is not False
-        for topic, entries in self._presence.items():
-            if found := topic.match(message.topic):
-                for name in self.links.keys() & ([found[0]] if found[0] else entries):
-                    topics = self._online[name, found[1]]
-                    (topics.add if online else topics.discard)(message.topic)
-                    self.links[name].hear_events([Presence(found[1], bool(topics))])
+        for pattern, entries in self._presence.items():
+            if found := pattern.match(message.topic):
+                link, device = found
+                for name in self.links.keys() & ([link] if link else entries):
+                    topics = self._online[name, device]
+                    if online:
+                        topics.add(message.topic)
+                    else:
+                        topics.discard(message.topic)
+                    self.links[name].hear_events([Presence(device, bool(topics))])
 
 
 def _configuration(profiles: Profiles, link: str) -> Configuration:

@@ -29,17 +29,18 @@ class BudgetCheck:
     def __init__(self, bucket: float, refill: float, leeways: int = 1) -> None:
         self._by_stamp = BucketCheck(leeways * _TIMESTAMP_ERROR)
         self._by_receipt = BucketCheck(leeways * GRACE)
-        self._terms = self._most = bucket, refill
+        self._terms = self._highest = bucket, refill
+        """Those in force, and the highest since the last change."""
 
     def allow(self, bucket: float, refill: float) -> None:
         """A lower budget holds from the next change, since tokens were earned at the higher."""
         self._terms = bucket, refill
-        self._most = max(bucket, self._most[0]), max(refill, self._most[1])
+        self._highest = max(bucket, self._highest[0]), max(refill, self._highest[1])
 
     def spend(self, changes: int, ts: float, now: float) -> bool:
-        most, self._most = self._most, self._terms
-        by_stamp = self._by_stamp.spend(changes, ts, *most)
-        return self._by_receipt.spend(changes, now, *most) and by_stamp
+        terms, self._highest = self._highest, self._terms
+        by_stamp = self._by_stamp.spend(changes, ts, *terms)
+        return self._by_receipt.spend(changes, now, *terms) and by_stamp
 
 
 class PoolCheck(BudgetCheck):

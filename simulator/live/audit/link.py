@@ -72,6 +72,7 @@ class LinkAudit:
             self.terms, self.membership, self.rates, progress, partial(self._breach, "room")
         )
         self.awaited: set[tuple[str, str | None]] = set()
+        """The user and `reply_to` of each arrival that must still be answered."""
         self._budget, self._retained = BudgetCheck(*self.terms.budget), False
         self._pending: OrderedDict[tuple[str, str | None], PendingArrival] = OrderedDict()
         self._reviewed_at, self._standing_faults = -math.inf, set[str]()
@@ -144,10 +145,11 @@ class LinkAudit:
             self.counts["updates"] += changes
             if changes and not self._budget.spend(changes, update.ts, self._progress.moment.now):
                 self._breach("budget", f"update {update.seq} came with the bucket empty")
-        self.update, self._retained, terms = update, retained, self.terms
-        rate = self.room.channel_rate = update.rate_bps
+        self.update, self._retained = update, retained
+        self.room.channel_rate = update.rate_bps
+        terms, rate = self.terms, update.rate_bps
         if not min(terms.narrowest_channels) / ROUNDING <= rate <= terms.max_rate * ROUNDING:
-            self._breach("room", f"{format_rate(update.rate_bps)} is outside the link's range")
+            self._breach("room", f"{format_rate(rate)} is outside the link's range")
         elif not retained:
             terms.hear_update(update)
             self.room.check()
@@ -185,7 +187,7 @@ class LinkAudit:
             self._breach("admission", f"{user} was refused though the link was not full")
         elif admitted and pending.must_refuse and pending.lapsed == self.membership.lapsed:
             asked = pending.moment.now
-            if progress.disturbed_at < asked > progress.moment.now - PROMPT:
+            if asked > progress.disturbed_at and progress.moment.now - asked < PROMPT:
                 self._breach("admission", f"{user} was admitted though the link was full")
         if reply.rate_bps and self.update:
             published = self.rates.rate_of(user) or max(self.update.rate_bps, *self.terms.min_rates)
@@ -206,8 +208,8 @@ class LinkAudit:
     def _hear_arrival(self, event: Arrival) -> None:
         membership, terms, progress = self.membership, self.terms, self._progress
         reported = terms.reported()
-        full = membership.most(event.user) >= terms.fewest_fit(min(reported))
-        must_refuse = membership.fill(terms.most_fit(max(reported)), event.user)
+        full = membership.most_ahead_of(event.user) >= terms.fewest_fit(min(reported))
+        must_refuse = membership.surely_fills(terms.most_fit(max(reported)), event.user)
         may_refuse = full or not progress.delivered
         membership.arrive(event, may_refuse=full)
         for reply_to in {None, event.reply_to or None}:
@@ -215,9 +217,14 @@ class LinkAudit:
                 pending.must_refuse &= must_refuse
                 pending.may_refuse |= may_refuse
             else:
-                when = progress.heard, progress.moment, progress.delivered, membership.lapsed
                 self._pending[event.user, reply_to] = PendingArrival(
-                    event, *when, must_refuse, may_refuse
+                    arrival=event,
+                    position=progress.heard,
+                    moment=progress.moment,
+                    delivered=progress.delivered,
+                    lapsed=membership.lapsed,
+                    must_refuse=must_refuse,
+                    may_refuse=may_refuse,
                 )
         if event.reply_to and progress.delivered:
             self.awaited.add((event.user, event.reply_to))

@@ -65,8 +65,11 @@ class ObservedMembership:
         self._left: OrderedDict[str, ObservedDeparture] = OrderedDict()
         self._offline: dict[str, int] = {}
         """Where each device went offline, or -1 if its topic may not have been read."""
-        self._complete_since, self._lost, self._snapshot_at = -math.inf, 0, -1
+        self._complete_since = -math.inf
+        self._lost, self._snapshot_at = 0, -1
+        """The positions of this link's last possible loss, and of its last snapshot."""
         self._presence = {profile.presence}
+        """The presence topic of each possible configuration, or None where it has none."""
         self.configure([profile])
 
     def configure(self, profiles: list[Profile]) -> None:
@@ -86,7 +89,7 @@ class ObservedMembership:
             return len(self.certain)
         return len(self.devices) + len(self.certain) - len(self.certain.keys() & self.devices)
 
-    def most(self, newcomer: str) -> float:
+    def most_ahead_of(self, newcomer: str) -> float:
         """The users who may stand in this one's way."""
         if self.incomplete:
             return math.inf
@@ -94,12 +97,12 @@ class ObservedMembership:
             return -1
         return len(self.possible) - (newcomer in self.possible) + len(self.devices)
 
-    def fill(self, places: int, newcomer: str) -> bool:
+    def surely_fills(self, places: int, newcomer: str) -> bool:
         """Whether users who have no cause to give way take this many places."""
         if self.incomplete or newcomer in self.possible or len(self.certain) < places:
             return False
         left = self._left.get(newcomer)
-        if left and self._snapshot_at <= self._lost >= left.position:
+        if left and self._lost >= max(left.position, self._snapshot_at):
             return False  # its departure may have been lost, and then it holds its place still
         return sum(not self._in_doubt(member) for member in self.certain.values()) >= places
 
@@ -108,7 +111,7 @@ class ObservedMembership:
         return user in self.certain and self.certain[user].since <= self._progress.read
 
     def is_counted(self, user: str) -> bool:
-        """Whether the daemon, too, must know that the user has."""
+        """Whether the daemon must know that the user is there."""
         return user in self.certain and self._progress.has_applied(self.certain[user].since)
 
     def class_of(self, user: str) -> str | None:
@@ -166,12 +169,13 @@ class ObservedMembership:
 
     def depart(self, event: Departure) -> None:
         member = self.possible.get(event.user)
-        if not (member and event.conn and member.conns - {event.conn, None}):
+        if not (member and event.conn and member.conns - {event.conn, None}):  # no other is open
             left, lost = self._left.get(event.user), self._progress.lost
-            known = (
-                member.arrived > lost if member else left and left.known and left.position > lost
-            )
-            self._remove(event.user, bool(known or not event.conn), event.conn)
+            if member:
+                known = member.arrived > lost
+            else:
+                known = left is not None and left.known and left.position > lost
+            self._remove(event.user, known or not event.conn, event.conn)
             return
         if member.conns & {event.conn, None} or member.arrived <= self._lost:
             self._unconfirm(event.user)
@@ -190,9 +194,8 @@ class ObservedMembership:
             if self.incomplete or another or not trails:
                 self._hear(event.user, event.conn, unconfirmed=True)
         else:  # it counts, unless it trails a departure that we missed
-            self._hear(
-                event.user, event.conn, self.incomplete or now - self._complete_since < GRACE
-            )
+            unconfirmed = self.incomplete or now - self._complete_since < GRACE
+            self._hear(event.user, event.conn, unconfirmed)
         if event.user in self.possible:
             self._note_labels(event)
 
@@ -216,7 +219,10 @@ class ObservedMembership:
                 self._unconfirm(user)
 
     def presence(self, user: str, online: bool) -> None:
-        (self.devices.add if online else self.devices.discard)(user)
+        if online:
+            self.devices.add(user)
+        else:
+            self.devices.discard(user)
         self._offline[user] = -1 if None in self._presence else self._progress.heard
 
     def _note_labels(self, event: Arrival | Heartbeat) -> None:
@@ -238,7 +244,8 @@ class ObservedMembership:
             member.since, member.user_class = self._progress.heard, None
         if conn or not was_certain:
             member.conns.add(conn)
-        member.heard, member.unconfirmed, self.possible[user] = moment, unconfirmed, member
+        member.heard, member.unconfirmed = moment, unconfirmed
+        self.possible[user] = member
         if not unconfirmed:
             self.certain[user] = member
         self._left.pop(user, None)

@@ -81,12 +81,13 @@ class ObservedRates:
         if not last or last.update.rate_bps == update.rate_bps:
             return None
         self.retunes += 1
-        affordable, pooled = budget.spend(1, update.ts, now), not in_order or self._pool.retune()
+        within_bucket = budget.spend(1, update.ts, now)
+        within_pool = not in_order or self._pool.retune()
         if update.epoch == last.update.epoch and update.seq <= last.update.seq:
             return f"a change for {user} came as seq {update.seq}, after {last.update.seq}"
-        if not affordable:
+        if not within_bucket:
             return f"retune {update.seq} came with the bucket of {user} empty"
-        return None if pooled else f"retune {update.seq} came with the pool empty"
+        return None if within_pool else f"retune {update.seq} came with the pool empty"
 
     def disallowed(self, update: RateUpdate) -> str | None:
         if self._terms.allows(update, self._membership.class_of(update.user)):
@@ -98,7 +99,7 @@ class ObservedRates:
         membership = self._membership
         self._withdrawn = {u: old for u, old in self._withdrawn.items() if membership.has_stayed(u)}
         for user, held in list(self.held.items()):
-            if not held.retained:  # the daemon has since sent again all that it stands by
+            if not held.retained:  # the daemon has since republished every rate in force
                 self.clear(user)
             elif membership.is_gone(user) or not self._terms.may_be_per_user:
                 yield f"the rate of {user} was not cleared"
@@ -115,7 +116,12 @@ class ObservedRates:
         if progress.read > self._missed_at:
             self._missed = 0
         same = update.epoch == self._epoch
-        missed = update.seq - self._seq - 1 if same else self._terms.pool[0] * bool(self._epoch)
+        if same:
+            missed = update.seq - self._seq - 1
+        elif self._epoch:  # the old one may have ended with a whole pool of retunes
+            missed = self._terms.pool[0]
+        else:
+            missed = 0
         if missed > 0:
             self._missed, self._missed_at = self._missed + missed, progress.heard
         if same and update.seq <= self._seq:

@@ -115,10 +115,10 @@ class PossibleTerms:
         """Whether a user may have this rate. Until a new minimum is in force, old rates stand."""
         rate, minimum = update.rate_bps, update.min_rate_bps
         return rate * ROUNDING >= minimum and any(
-            not rates
-            or not math.isclose(rates.min_rate, minimum)
-            or _is_offered(rate, rates, user_class)
-            for rates in (each.rates for each in self._loaded)
+            not each.rates
+            or not math.isclose(each.rates.min_rate, minimum)
+            or _is_offered(rate, each.rates, user_class)
+            for each in self._loaded
         )
 
     def most_capacity(self) -> float:

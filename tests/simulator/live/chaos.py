@@ -1,4 +1,4 @@
-"""The chaos run: a daemon and a Mosquitto that are killed and cut off, under a lying feed."""
+"""The chaos run: a daemon and a Mosquitto are killed and cut off, under an unreliable feed."""
 
 import asyncio
 import math
@@ -18,6 +18,7 @@ from headend.controller.mqtt.payloads import Message, encode
 from headend.simulator.live.audit.auditor import Auditor
 from headend.simulator.live.audit.progress import GRACE
 from tests.rig import Daemon, Mosquitto, example_link, until
+from tests.simulator.live.audit.script import assume_empty
 from tests.simulator.live.links import SPEED, feeds, link_kinds
 from tests.simulator.live.relay import Relay
 
@@ -25,10 +26,10 @@ FAULTS = (
     *("kill_daemon", "reload", "kill_broker", "outage", "full_disk", "black_hole"),
     *("burst", "cut", "freeze", "kill_on_full_disk", "reconfigure_while_down", "lose_state"),
 )
-TICK, PATIENCE = 0.02, 60
+TICK, TIMEOUT = 0.02, 60
 STOCK_QUEUE = 1_000
-CALLS = "calls"
-"""A link for the arrivals that show the daemon to have caught up, and for bursts."""
+CANARY = "canary"
+"""A link for the arrivals that show that the daemon has caught up, and for bursts."""
 
 
 class Chaos:
@@ -38,9 +39,9 @@ class Chaos:
         self.kinds = link_kinds(folder)
         self.feeds = feeds(self.kinds, each, seed)
         self.faults, self.recoveries = Counter(), []
-        self._played, self._burst, self._unheard = 0.0, 0, deque()
+        self._played, self._burst, self._in_flight = 0.0, 0, deque()
         self._feeding = True
-        self._calling = self._closing = self._broker_killed = self._reloading = False
+        self._send_canaries = self._closing = self._broker_killed = self._reloading = False
 
     def total(self, name):
         links = (self.auditor.links[link] for link in self.feeds)
@@ -68,26 +69,26 @@ class Chaos:
         with Daemon(self.folder, url, links, time_scale=SPEED) as self.daemon:
             profiles = Profiles.load(self.daemon.config)
             self.topics = profiles.config.topics
-            heartbeats = {name: feed.habits.heartbeat for name, feed in self.feeds.items()}
+            heartbeats = {name: feed.options.heartbeat for name, feed in self.feeds.items()}
             limit = STOCK_QUEUE if self.stock else math.inf
-            self.auditor = Auditor(profiles, heartbeats | {CALLS: 0.0}, limit)
-            self.auditor.assume_empty()
+            self.auditor = Auditor(profiles, heartbeats | {CANARY: 0.0}, limit)
+            assume_empty(self.auditor)
             self.progress = self.auditor.progress
             self.daemon.spawn()
             async with server, asyncio.TaskGroup() as tasks:
                 feeding = tasks.create_task(self._feed())
-                await self._wreak(events, faults, show)
+                await self._inject_faults(events, faults, show)
                 feeding.cancel()
 
     def _links(self, choose):
         links = {f"{name}-*": choose(kind.entries) for name, kind in self.kinds.items()}
-        links[CALLS] = example_link()
+        links[CANARY] = example_link()
         return {
             name: {key: value for key, value in entry.items() if value is not None}
             for name, entry in links.items()
         }
 
-    async def _wreak(self, events, faults, show):
+    async def _inject_faults(self, events, faults, show):
         kinds = [FAULTS[n % len(FAULTS)] for n in range(faults)]
         self.random.shuffle(kinds)
         await self._recovery()
@@ -107,7 +108,7 @@ class Chaos:
         self._closing = True
         await self._until(lambda: not self._closing)
         await self._recovery()  # which answers behind all that came before
-        deadline = time.monotonic() + GRACE  # a later call may still be on its way
+        deadline = time.monotonic() + GRACE  # a later canary may still be on its way
         await self._until(lambda: not self.auditor.unanswered or time.monotonic() > deadline)
         self.leftover_rates = await self._retained_rates()
 
@@ -124,17 +125,17 @@ class Chaos:
     async def _recovery(self):
         """The seconds until the daemon answers a fresh arrival, and so has drained its backlog."""
         began = time.monotonic()
-        # A reload may subscribe to presence topics, whose retained messages queue behind one call.
+        # A reload may subscribe to presence topics, whose retained messages follow a canary.
         for _ in range(1 + 2 * self._reloading):
-            heard, self._calling = self.progress.heard + len(self._unheard), True
+            heard, self._send_canaries = self.progress.heard + len(self._in_flight), True
             await self._until(lambda heard=heard: self.progress.read > heard)
         if self._reloading:
             self.auditor.end_reload()
-        self._calling = self._reloading = False
+        self._send_canaries = self._reloading = False
         return time.monotonic() - began
 
     async def _until(self, condition, daemon_runs=True):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not condition():
             exited = daemon_runs and self.daemon.popen.poll() is not None
             assert not exited, self.daemon.log.read_text()[-2000:]
@@ -151,17 +152,17 @@ class Chaos:
                     # At QoS 0, the broker's limits on a queue don't apply to the auditor.
                     await session.subscribe(*self.auditor.filters, qos=0)
                     self.relay.open.set()  # so that the daemon says nothing that we can't hear
-                    await self._converse(session)
+                    await self._play(session)
             self.relay.open.clear()
             # The daemon may have got what never came back to us.
-            self.auditor.hear(self._unheard, time.monotonic())
+            self.auditor.hear(self._in_flight, time.monotonic())
             self.auditor.lose_broker()
-            self._unheard, self._broker_killed = deque(), False
+            self._in_flight, self._broker_killed = deque(), False
             await asyncio.sleep(TICK)
 
-    async def _converse(self, session):
-        last = called = time.monotonic()
-        unstated, jitter = set(self.feeds), random.Random(0)
+    async def _play(self, session):
+        last = canary_at = time.monotonic()
+        not_restated, jitter = set(self.feeds), random.Random(0)
         for name, feed in self.feeds.items():
             await self._publish(session, name, feed.announce_devices())
         while True:
@@ -171,28 +172,28 @@ class Chaos:
             # On a busy machine the traffic slows down, and does not pile up.
             self._played, last = self._played + min(now - last, 5 * TICK) * self._feeding, now
             burst, self._burst = self._burst, 0
-            await self._publish(session, CALLS, [("events", encode(Heartbeat("x")))] * burst)
+            await self._publish(session, CANARY, [("events", encode(Heartbeat("x")))] * burst)
             for name, feed in self.feeds.items():
                 messages = feed.messages(self._played)
                 # As an access server should, it recounts soon after the daemon comes online.
-                if name in unstated and self.progress.online and jitter.random() < 0.1:
-                    unstated.remove(name)
+                if name in not_restated and self.progress.online and jitter.random() < 0.1:
+                    not_restated.remove(name)
                     messages.append(("events", encode(feed.restate())))
                 await self._publish(session, name, messages)
             if self._closing:
                 for name, feed in self.feeds.items():
                     await self._publish(session, name, feed.close())
                 self._closing = False
-            if self._calling and self.progress.online and now > called + 5 * TICK:
-                called, user = now, f"call-{now}"
+            if self._send_canaries and self.progress.online and now > canary_at + 5 * TICK:
+                canary_at, user = now, f"canary-{now}"
                 visit = [Arrival(user, reply_to=user), Departure(user)]
-                await self._publish(session, CALLS, [("events", encode(visit))])
+                await self._publish(session, CANARY, [("events", encode(visit))])
 
     async def _listen(self, session):
         while batch := await session.receive(0):
             for message in batch:
-                if self._unheard and message == self._unheard[0]:
-                    self._unheard.popleft()
+                if self._in_flight and message == self._in_flight[0]:
+                    self._in_flight.popleft()
             self.auditor.hear(batch, time.monotonic())
             self._record(batch)
         self.auditor.hear((), time.monotonic())
@@ -206,7 +207,7 @@ class Chaos:
 
     async def _publish(self, session, link, messages):
         root = f"{self.topics.prefix}/links/{link}"
-        self._unheard += (Message(f"{root}/{kind}", payload) for kind, payload in messages)
+        self._in_flight += (Message(f"{root}/{kind}", payload) for kind, payload in messages)
         for kind, payload in messages:
             await session.publish(f"{root}/{kind}", payload, kind.startswith("presence/"))
 
@@ -229,7 +230,7 @@ class Chaos:
 
     async def black_hole(self, length):
         """One way goes dead first, so that events, or answers and acknowledgements, are lost."""
-        self.relay.swallow(length < 0.7)
+        self.relay.blackhole(length < 0.7)
         await asyncio.sleep(0.2 + length)
         self.relay.cut()
 
@@ -255,7 +256,7 @@ class Chaos:
         self._limit_files(1)
         await asyncio.sleep(0.3 + 2 * length)
         self._limit_files(resource.RLIM_INFINITY)
-        await asyncio.to_thread(until, lambda: self.daemon.metric("state_ok"), PATIENCE)
+        await asyncio.to_thread(until, lambda: self.daemon.metric("state_ok"), TIMEOUT)
 
     async def kill_on_full_disk(self, length):
         """What the daemon took in meanwhile is lost."""

@@ -31,7 +31,7 @@ UNREADABLE = (b"", b"\xff\xfe", b'{"event":"arrival","user":', b"[" * 5000, b"[{
 
 
 @dataclass(frozen=True)
-class Habits:
+class FeedOptions:
     """What a feed sends. Times are real seconds."""
 
     holding: float
@@ -54,22 +54,22 @@ class Habits:
 class Feed:
     """The access server of one link. It never listens, so its events depend on the seed alone."""
 
-    def __init__(self, load, habits, seed, bps=2e6):
-        holding = habits.holding
+    def __init__(self, load, options, seed, bps=2e6):
+        holding = options.holding
         traffic = Generated(load / 4, load, holding, math.inf, 86400 / (20 * holding), seed=seed)
         self._stays = (stay for chunk in traffic.stays() for stay in zip(*chunk, strict=True))
-        self.habits, self._random, self._full = habits, random.Random(seed), bps
+        self.options, self._random, self._full = options, random.Random(seed), bps
         self._agenda, self._count, self._idle, self._bps = [], 0, [], bps
         self.present, self.devices, self.sent = {}, set(), Counter()
         self._most_devices = 0
         self._plan(0.0, self._recount)
         self._plan_stay()
-        if habits.capacity == "fades":
+        if options.capacity == "fades":
             fades = Fades(2 * holding, holding / 2, (1, 0.75, 0.5, 0.25, 0), seed).steps()
             self._plan(
                 0.0, self._fade, (step for each in fades for step in zip(*each, strict=True))
             )
-        elif habits.capacity == "jitter":
+        elif options.capacity == "jitter":
             self._plan(0.0, self._jitter)
 
     def messages(self, until):
@@ -107,8 +107,8 @@ class Feed:
 
     def restate(self):
         """All that it says again from time to time."""
-        events = [CapacityReport(self._bps)] * bool(self.habits.capacity)
-        return events + [Snapshot(list(self.present))] * self.habits.snapshots
+        events = [CapacityReport(self._bps)] * bool(self.options.capacity)
+        return events + [Snapshot(list(self.present))] * self.options.snapshots
 
     def _alone(self, event):
         if isinstance(event, CapacityReport):
@@ -117,8 +117,8 @@ class Feed:
         return f"presence/{event.user}", b"online" if event.online else gone
 
     def _may_drop(self, event):
-        kinds = Arrival | Departure | Heartbeat if self.habits.snapshots else Departure
-        return self.habits.lossy and isinstance(event, kinds)
+        kinds = Arrival | Departure | Heartbeat if self.options.snapshots else Departure
+        return self.options.lossy and isinstance(event, kinds)
 
     def _plan(self, when, action, *arguments):
         self._count += 1
@@ -130,7 +130,7 @@ class Feed:
 
     def _arrive(self, now, end):
         self._plan_stay()
-        if self._random.random() < self.habits.devices:
+        if self._random.random() < self.options.devices:
             device = next(name for n in count() if (name := f"d{n}") not in self.devices)
             self.devices.add(device)
             self._most_devices = max(self._most_devices, len(self.devices))
@@ -139,8 +139,8 @@ class Feed:
         returning = self._idle and self._random.random() < 0.1
         user = self._idle.pop() if returning else f"u{self._count}"
         self._plan(end, self._depart, user)
-        for beat in range(1, math.ceil((end - now) / self.habits.heartbeat)):
-            self._plan(now + beat * self.habits.heartbeat, self._heartbeat, user)
+        for beat in range(1, math.ceil((end - now) / self.options.heartbeat)):
+            self._plan(now + beat * self.options.heartbeat, self._heartbeat, user)
         if self._random.random() < RECONNECTING:
             self._plan(self._random.uniform(now, end), self._reconnect, user)
         return [self._connect(user)]
@@ -149,7 +149,7 @@ class Feed:
         self._count += 1
         conn = self.present[user] = str(self._count)
         reply_to = f"r{conn}" if self._random.random() < ASKING else None
-        return Arrival(user, conn, reply_to, user_class=self._random.choice(self.habits.classes))
+        return Arrival(user, conn, reply_to, user_class=self._random.choice(self.options.classes))
 
     def _reconnect(self, _, user):
         """The end of the old connection is noticed only after the new one is made."""
@@ -158,7 +158,7 @@ class Feed:
 
     def _depart(self, now, user):
         self._idle = [*self._idle[-9:], user]
-        if self.habits.heartbeats and self._random.random() < LATE:
+        if self.options.heartbeats and self._random.random() < LATE:
             self._plan(now + self._random.random() / 2, self._heartbeat, user)
         return [Departure(user, self.present.pop(user))]
 
@@ -168,18 +168,18 @@ class Feed:
 
     def _heartbeat(self, _, user):
         changes = self._random.random() < CHANGING_CLASS
-        user_class = self._random.choice(self.habits.classes) if changes else None
+        user_class = self._random.choice(self.options.classes) if changes else None
         return [Heartbeat(user, self.present.get(user), user_class=user_class)]
 
     def _repeat(self, _, event):
         stale = isinstance(event, Arrival) and self.present.get(event.user) != event.conn
-        if stale and not self.habits.heartbeats:
+        if stale and not self.options.heartbeats:
             return []  # nothing would ever end that stay
         self.sent["repeated"] += 1
         return [event]
 
     def _recount(self, now):
-        self._plan(now + self._random.expovariate(1 / (4 * self.habits.holding)), self._recount)
+        self._plan(now + self._random.expovariate(1 / (4 * self.options.holding)), self._recount)
         return self.restate()
 
     def _fade(self, _, steps, share=1.0):
@@ -189,6 +189,6 @@ class Feed:
         return [CapacityReport(self._bps)]
 
     def _jitter(self, now):
-        self._plan(now + self.habits.holding / 10, self._jitter)
+        self._plan(now + self.options.holding / 10, self._jitter)
         self._bps = self._full * self._random.uniform(0.6, 1.05)
         return [CapacityReport(self._bps)]

@@ -8,7 +8,7 @@ class Relay:
     """Stands between the daemon and the broker, so that their connection can be broken."""
 
     def __init__(self, port):
-        self._port, self._writers, self._deaf = port, set(), set()
+        self._port, self._writers, self._blackholed = port, set(), set()
         self.open = asyncio.Event()
         """New connections wait for this."""
 
@@ -20,10 +20,10 @@ class Relay:
             await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))
         writer.close()
 
-    def swallow(self, side):
-        """From now on, lose all that goes one way. `side` is 0 or 1."""
+    def blackhole(self, upstream):
+        """From now on, lose all that goes to the broker or, unless `upstream`, from it."""
         to_broker = {w for w in self._writers if w.get_extra_info("peername")[1] == self._port}
-        self._deaf = to_broker if side else self._writers - to_broker
+        self._blackholed = to_broker if upstream else self._writers - to_broker
 
     def cut(self):
         for writer in self._writers:
@@ -32,7 +32,7 @@ class Relay:
     async def _pump(self, reader, writer):
         with suppress(OSError):
             while (data := await reader.read(1 << 16)) and not writer.is_closing():
-                if writer not in self._deaf:
+                if writer not in self._blackholed:
                     writer.write(data)
         self._writers.discard(writer)
         writer.close()

@@ -6,17 +6,17 @@ from msgspec.structs import replace
 
 from headend.controller.mqtt.payloads import Message
 from headend.simulator.live.audit.auditor import Auditor
-from tests.controller.harness import (
-    SMALL,
-    event,
-    message,
-    profiles,
-    snapshot,
-)
+from tests.controller.harness import SMALL, event, message, profiles, snapshot
 
 TOKEN = 72.0
 """Seconds for the small link, of 4 to 10 channels and a bucket of 10, to earn one."""
 ONLINE = Message("headend/status", b"online")
+
+
+def assume_empty(auditor):
+    """For a feed that starts now, so that no snapshot is needed to know all of a link's users."""
+    for link in auditor.links.values():
+        link.membership.incomplete = False
 
 
 class Script:

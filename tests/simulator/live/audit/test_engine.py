@@ -1,4 +1,4 @@
-"""The auditor beside the real engine: whole, and with faults put into it."""
+"""The auditor beside the real engine: as it is, and with faults injected."""
 
 import ast
 import json
@@ -21,13 +21,9 @@ from headend.policies.per_user.link import PerUserLink
 from headend.policies.terms import Terms
 from headend.simulator.live import audit
 from headend.simulator.live.audit.auditor import Auditor
-from tests.controller.harness import (
-    SMALL,
-    Core,
-    message,
-)
-from tests.simulator.live.audit.script import ONLINE
-from tests.simulator.live.feed import Feed, Habits
+from tests.controller.harness import SMALL, Core, message
+from tests.simulator.live.audit.script import ONLINE, assume_empty
+from tests.simulator.live.feed import Feed, FeedOptions
 
 CLASSES = {"gold": {"weight": 4}, "basic": {"max_rate": 3e5}}
 EQUAL = {"policy": SMALL}
@@ -48,14 +44,14 @@ def test_the_auditor_imports_messages_and_settings_but_nothing_that_decides():
     }
 
 
-def against_the_engine(link, seed, load=14, **habits):
-    """The engine reads a lying feed late, and in uneven batches."""
+def against_the_engine(link, seed, load=14, **options):
+    """The engine reads an unreliable feed late, and in uneven batches."""
     draw, core = random.Random(seed), Core(expire_after=900, presence=True, **link)
-    habits = Habits(SMALL.header.holding, lossy=seed % 2, classes=(*CLASSES, None), **habits)
-    auditor = Auditor(core.profiles, {"a": habits.heartbeat})
-    auditor.assume_empty()
+    options = FeedOptions(SMALL.header.holding, lossy=seed % 2, classes=(*CLASSES, None), **options)
+    auditor = Auditor(core.profiles, {"a": options.heartbeat})
+    assume_empty(auditor)
     auditor.hear([ONLINE], 0.0)
-    feed, backlog, topics = Feed(load, habits, seed), [], core.profiles.config.topics
+    feed, backlog, topics = Feed(load, options, seed), [], core.profiles.config.topics
     for step in range(1000):
         core.now = 10.0 * step
         heard = [message(payload, kind=kind) for kind, payload in feed.messages(core.now)]
@@ -74,7 +70,7 @@ def against_the_engine(link, seed, load=14, **habits):
 
 @pytest.mark.parametrize("link", [EQUAL, PER_USER, STEPS], ids=["equal", "per-user", "steps"])
 @pytest.mark.parametrize(
-    ("seed", "habits"),
+    ("seed", "options"),
     [
         (1, {"capacity": "jitter", "devices": 0.3}),
         pytest.param(0, {"capacity": "fades"}, marks=pytest.mark.slow),
@@ -82,8 +78,8 @@ def against_the_engine(link, seed, load=14, **habits):
     ],
     ids=str,
 )
-def test_the_real_engine_raises_no_alarm(link, seed, habits):
-    auditor = against_the_engine(link, seed, **habits)
+def test_the_real_engine_raises_no_alarm(link, seed, options):
+    auditor = against_the_engine(link, seed, **options)
     assert auditor.breaches == []
     counts = auditor.links["a"].counts + auditor.links["a"].room.counts
     assert min(counts["refusals"], counts["tight_room_checks"]) > 10
@@ -99,11 +95,11 @@ def _ignore(_):
     return lambda *_: None
 
 
-def _mint(real):
+def _extra_tokens(real):
     return lambda *arguments: min(real(*arguments) + 0.8, 10)
 
 
-def _mint_in_the_pool(real):
+def _extra_pool_tokens(real):
     return lambda rules, book, seconds: real(rules._replace(refill=9 * rules.refill), book, seconds)
 
 
@@ -116,15 +112,15 @@ def _forget_classes(real):
 
 
 @pytest.mark.parametrize(
-    ("link", "owner", "name", "spoil", "promise", "words"),
+    ("link", "owner", "name", "inject", "promise", "words"),
     [
-        (EQUAL, LinkState, "tokens_now", _mint, "budget", "bucket empty"),
+        (EQUAL, LinkState, "tokens_now", _extra_tokens, "budget", "bucket empty"),
         (EQUAL, Membership, "admit", _lose_one_in_10, "room", "users at"),
         (EQUAL, Membership, "depart", _lose_one_in_10, "admission", "refused"),
         (EQUAL, Membership, "report_presence", _lose_one_in_10, "room", "users at"),
         (EQUAL, EqualSharing, "report_capacity", _ignore, "room", "users at"),
-        (PER_USER, ledger, "tokens_now", _mint, "budget", "bucket of"),
-        (PER_USER, estimates, "accrue", _mint_in_the_pool, "budget", "pool empty"),
+        (PER_USER, ledger, "tokens_now", _extra_tokens, "budget", "bucket of"),
+        (PER_USER, estimates, "accrue", _extra_pool_tokens, "budget", "pool empty"),
         (PER_USER, Link, "take_rates", _reverse, "room", "in all"),
         (PER_USER, PerUserLink, "set_capacity", _ignore, "room", "in all"),
         (PER_USER, Roster, "clear_rate", _lose_one_in_10, "room", "not cleared"),
@@ -133,8 +129,8 @@ def _forget_classes(real):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_spoiled_engine_is_caught(monkeypatch, link, owner, name, spoil, promise, words):
-    monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
+def test_a_faulty_engine_is_caught(monkeypatch, link, owner, name, inject, promise, words):
+    monkeypatch.setattr(owner, name, inject(getattr(owner, name)))
     monkeypatch.setattr("headend.simulator.live.audit.link.MAX_BREACHES", math.inf)
     auditor = against_the_engine(link, 0, load=8, devices=0.4, capacity="jitter")
     breaches = auditor.links["a"].breaches

@@ -8,13 +8,7 @@ import pytest
 from headend.controller.mqtt.payloads import Message
 from headend.simulator.live.audit.budget import BucketCheck
 from headend.simulator.live.audit.progress import GRACE
-from tests.controller.harness import (
-    capacity,
-    event,
-    message,
-    presence,
-    snapshot,
-)
+from tests.controller.harness import capacity, event, message, presence, snapshot
 from tests.simulator.live.audit.script import ONLINE, TOKEN, Script
 
 

@@ -183,13 +183,13 @@ def test_no_rate_outlives_its_user(user, news, cleared):
 
 
 def test_a_user_has_a_rate_and_is_told_no_more_in_a_reply():
-    silent, boastful = RateScript(0), RateScript(0)
+    silent, overstating = RateScript(0), RateScript(0)
     silent.send(event("arrival", "x"))
     silent.settle()
-    boastful.ask("x")
-    boastful.rate("x", 3e5)
-    boastful.reply("x", rate_bps=4e5)
-    assert silent.broken == boastful.broken == {"room"}
+    overstating.ask("x")
+    overstating.rate("x", 3e5)
+    overstating.reply("x", rate_bps=4e5)
+    assert silent.broken == overstating.broken == {"room"}
 
 
 def test_a_reload_to_equal_sharing_must_clear_every_rate():
