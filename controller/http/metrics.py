@@ -8,11 +8,12 @@ from prometheus_client.samples import Sample
 from headend.controller import logs
 from headend.controller.core.link import Link
 from headend.controller.daemon import Daemon
+from headend.controller.mqtt.payloads import encode
 from headend.policies.decision import level_rank
 
 _Metrics = dict[str, tuple[str, Callable[[Link, float], float]]]
 
-_SLICE = 200
+_SLICE = 1_000
 _PROCESS = ProcessCollector(registry=None)
 
 _PER_LINK: _Metrics = {
@@ -82,7 +83,8 @@ _PER_USER_LINK: _Metrics = {
 def render(daemon: Daemon, reload_ok: bool) -> Iterator[bytes]:
     """The page in small pieces, so that the caller can let events through between them."""
     yield _text([*_PROCESS.collect(), *_process(daemon, reload_ok)])
-    links = [({"link": name}, link) for name, link in daemon.engine.links.items()]
+    # A name has no control characters, so JSON quotes it just as Prometheus does.
+    links = [(encode(name).decode(), link) for name, link in daemon.engine.links.items()]
     yield from _link_families(daemon, _PER_LINK, links)
     yield from _link_families(
         daemon, _PER_USER_LINK, [each for each in links if each[1].profile.per_user]
@@ -90,14 +92,18 @@ def render(daemon: Daemon, reload_ok: bool) -> Iterator[bytes]:
 
 
 def _link_families(
-    daemon: Daemon, metrics: _Metrics, links: list[tuple[dict[str, str], Link]]
+    daemon: Daemon, metrics: _Metrics, links: list[tuple[str, Link]]
 ) -> Iterator[bytes]:
-    for name, (meaning, read) in metrics.items():
+    """The library would sort and escape each sample's labels again, at five times the cost."""
+    for name, (meaning, read) in metrics.items() if links else ():
+        yield _text([_family(name, meaning, ())])
         for first in range(0, len(links), _SLICE):
             now = daemon.clock.now()
-            values = ((labels, read(link, now)) for labels, link in links[first : first + _SLICE])
-            text = _text([_family(name, meaning, values)])
-            yield text.split(b"\n", 2)[2] if first else text  # HELP and TYPE come once
+            lines = [
+                f"headend_{name}{{link={quoted}}} {float(read(link, now))}\n"
+                for quoted, link in links[first : first + _SLICE]
+            ]
+            yield "".join(lines).encode()
 
 
 def _process(daemon: Daemon, reload_ok: bool) -> Iterator[Metric]:

@@ -47,9 +47,11 @@ def test_from_events_to_updates_replies_and_metrics(daemon, wire):
 
 def test_many_links_make_one_valid_page_with_no_user_in_it(daemon, wire):
     daemon.start()
-    for link in [*range(450), 'quote"back\\slash']:
-        wire.send(link, event("arrival", "secret-user"))
-    until(lambda: daemon.metric("users") == 451)
+    odd = 'quote"back\\slash é\u2028{}'
+    wire.flood((f"links/{link}/events", event("arrival", "secret-user")) for link in range(1100))
+    wire.send(odd, event("arrival", "secret-user"))
+    until(lambda: daemon.metric("users") == 1101)
+    assert daemon.metric("users", link=odd) == 1
     page = daemon.get("/metrics")[1]
     assert "secret-user" not in page
     subprocess.run([program("promtool"), "check", "metrics"], input=page, text=True, check=True)
