@@ -14,13 +14,13 @@ from typing import get_args
 from benchmarks.markdown import print_markdown
 from benchmarks.thesis import HOLDING, LARGE, LOADS, SMALL, exact, traffic
 from benchmarks.traces import LINKS
+from headend import read_log
 from headend.policies.learning.settings import Exploration, LearnerSettings, Planner, Rule
 from headend.policies.policy import Estimator
 from headend.policies.solver.training import train_exact
 from headend.policies.terms import Terms
 from headend.simulator.fitting.fit import fit
 from headend.simulator.learning import ARRIVALS, retrain
-from headend.simulator.logs.reader import read_trace
 from headend.simulator.scoring.score import simulate
 from headend.simulator.studies.video.problem import Problem
 from headend.simulator.studies.video.sources import Geometric
@@ -109,7 +109,7 @@ def logs(folder):
     """Trained on the first half of the days, and scored on the second."""
     rows = []
     for name, file, k_max, budgets in LINKS:
-        trace = read_trace(folder / file)[0]
+        trace = read_log(folder / file).trace
         middle = math.ceil(trace.start[-1] / DAY) // 2 * DAY
         seen, unseen = trace.between(0, middle), trace.between(middle, math.inf)
         fitted, _ = fit(Terms(1e6, 2, k_max, budgets[0], 10), seen)

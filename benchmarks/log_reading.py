@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.markdown import print_markdown
-from headend.simulator.logs.reader import read_trace
+from headend import read_log
 
 ROWS = 1_000_000
 
@@ -43,7 +43,7 @@ def main():
         path = Path(folder, "log.csv")
         for name, frame in logs():
             frame.write_csv(path)
-            readers = lambda: pl.read_csv(path, try_parse_dates=True), lambda: read_trace(path)
+            readers = lambda: pl.read_csv(path, try_parse_dates=True), lambda: read_log(path)
             times = [[timeit.timeit(read, number=1) for read in readers] for _ in range(7)]
             bare, ours = np.min(times, axis=0)
             rows.append(

@@ -13,10 +13,10 @@ import numpy as np
 
 from benchmarks.markdown import print_markdown
 from benchmarks.traces import LINKS
+from headend import read_log
 from headend.controller.config.profiles import make_profile
 from headend.controller.config.settings import read
 from headend.simulator.fitting.fit import fit
-from headend.simulator.logs.reader import read_trace
 from headend.simulator.scoring.engine_run import LateStart, simulate_link
 from headend.simulator.traffic import DAY
 
@@ -52,7 +52,7 @@ def main():
     arguments = parser.parse_args()
     whole, blind = [], []
     for name, file, k_max, budgets in LINKS:
-        trace, budget = read_trace(arguments.folder / file)[0], budgets[-1]
+        trace, budget = read_log(arguments.folder / file).trace, budgets[-1]
         link = entry(k_max, budget)
         middle = math.ceil(trace.start[-1] / DAY) // 2 * DAY
         fitted = fit(link.terms, trace.between(0, middle))[0]

@@ -17,11 +17,11 @@ import simpy
 
 from benchmarks.markdown import print_markdown
 from benchmarks.traces import LINKS
+from headend import read_log
 from headend.policies.per_user.link import PerUserLink
 from headend.policies.per_user.terms import PerUserRules, Rates, UserClass
 from headend.policies.terms import Terms
 from headend.simulator.capacity import Fades
-from headend.simulator.logs.reader import read_trace
 from headend.simulator.per_user.score import RIVALS, LinkTraffic, score, score_rival
 from headend.simulator.traffic import DAY, Generated
 
@@ -36,7 +36,7 @@ def scenario(k_min, k_max, budget, traffic):
 
 def scenarios(folder):
     for name, file, k_max, budgets in LINKS if folder else ():
-        trace = read_trace(folder / file)[0]
+        trace = read_log(folder / file).trace
         unseen = trace.between(math.ceil(trace.start[-1] / DAY) // 2 * DAY, math.inf)
         yield from ((name, scenario(2, k_max, budget, unseen)) for budget in budgets)
     day = Generated(18, 84, HOLDING, 4 * DAY)

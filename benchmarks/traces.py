@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 from benchmarks.markdown import print_markdown
+from headend import read_log
 from headend.policies.terms import Terms
 from headend.simulator.fitting.fit import fit
-from headend.simulator.logs.reader import read_trace
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
 from headend.simulator.scoring.root_rule import tuned_root_rule
@@ -55,7 +55,7 @@ def main():
             name,
             k_max,
             budget,
-            *measure(Terms(1e6, 2, k_max, budget, 10), read_trace(folder / file)[0]),
+            *measure(Terms(1e6, 2, k_max, budget, 10), read_log(folder / file).trace),
         )
         for name, file, k_max, budgets in LINKS
         for budget in budgets

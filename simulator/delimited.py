@@ -11,10 +11,10 @@ import io
 import re
 import signal
 import zlib
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 import polars as pl
@@ -57,18 +57,26 @@ class Cells:
         """Trimmed text. Empty cells are null."""
         return self.frame[str(column)]
 
+    def having(self, columns: Iterable[int]) -> "Cells":
+        """The rows that have a cell in any of these columns."""
+        names = list({str(column) for column in columns})
+        if not all(self.frame[name].null_count() for name in names):
+            return self
+        return Cells(self.sheet, self.frame.filter(pl.any_horizontal(pl.col(names).is_not_null())))
+
     def missing(self, column: int) -> NDArray[np.bool_]:
         """Which cells are empty, or hold a word for that, such as NULL."""
         cells = self.text(column)
-        empty = cells.is_in(MISSING).fill_null(True) if cells.dtype == pl.String else None
-        return (cells.is_null() if empty is None else empty).to_numpy()
+        if cells.dtype != pl.String:
+            return cells.is_null().to_numpy()
+        return cells.is_in(MISSING).fill_null(True).to_numpy()
 
     def numbers(self, column: int, strict: bool = True) -> NDArray[np.float64]:
         """Finite numbers. Any other cell is an error or, unless `strict`, NaN."""
         cells = self.text(column)
         parsed = cells.cast(pl.Float64, strict=False)
         if parsed.null_count() > cells.null_count():
-            parsed = self._with_points(column).cast(pl.Float64, strict=False)
+            parsed = self._with_decimal_points(column).cast(pl.Float64, strict=False)
         values = parsed.to_numpy()
         if self.sheet.separator != "," and not (values >= 1000).any():
             self._refuse_thousands_points(column)
@@ -78,14 +86,11 @@ class Cells:
             raise self.error(int(finite.argmin()), column, "is not a number. Correct or delete it")
         return np.where(finite, values, np.nan)
 
-    def line(self, row: int) -> int:
-        return int(self.frame["line"][row])
-
     def error(self, row: int, column: int, complaint: str) -> InputError:
         """An error that names the file, line and column, and quotes the cell before `complaint`."""
-        cell = self.text(column)[row]
+        cell, line = self.text(column)[row], self.frame["line"][row]
         shown = "an empty cell" if cell is None else repr(str(cell)[:60])
-        place = f"{self.sheet.path}, line {self.line(row)}, column {self.sheet.name(column)}"
+        place = f"{self.sheet.path}, line {line}, column {self.sheet.name(column)}"
         return InputError(f"{place}: {shown} {complaint}.")
 
     def _refuse_thousands_points(self, column: int) -> None:
@@ -97,20 +102,23 @@ class Cells:
         if grouped.any() and not marked.all() and (grouped == marked).all():
             raise text.error(grouped.arg_true()[0], column, _AMBIGUOUS)
 
-    def _with_points(self, column: int) -> pl.Series:
+    def _with_decimal_points(self, column: int) -> pl.Series:
         """The column with decimal points and no thousands marks, if its cells tell them apart."""
         cells = self.text(column)
         for _ in range(2):  # matches don't overlap, so one pass takes every other mark
             cells = cells.str.replace_all(r"(\d)[\s'](\d{3})", "$1$2")
-        grouped = cells.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
-        decimal = cells.str.contains(r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?$")
-        if (decimal & ~grouped | cells.str.contains(r"^[1-9]\d{0,2}(\.\d{3}){2,}$")).any():
-            points = cells.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
-            ungrouped = cells.str.replace_all(".", "", literal=True).zip_with(points, cells)
-            return ungrouped.str.replace(",", ".", literal=True)
-        if grouped.any() and not ((grouped & ~decimal) | cells.str.contains(r"^\d*\.\d+$")).any():
-            raise self.error(grouped.arg_true()[0], column, _AMBIGUOUS)
-        return cells.str.replace_all(",", "", literal=True).zip_with(grouped, cells)
+        thousands_comma = cells.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
+        decimal_comma = cells.str.contains(r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?$")
+        several_points = cells.str.contains(r"^[1-9]\d{0,2}(\.\d{3}){2,}$")
+        if (decimal_comma & ~thousands_comma).any() or several_points.any():
+            thousands_point = cells.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
+            cells = cells.str.replace_all(".", "", literal=True).zip_with(thousands_point, cells)
+            return cells.str.replace(",", ".", literal=True)
+        decimal_point = cells.str.contains(r"^\d*\.\d+$")
+        surely_thousands = (thousands_comma & ~decimal_comma).any() or decimal_point.any()
+        if thousands_comma.any() and not surely_thousands:
+            raise self.error(thousands_comma.arg_true()[0], column, _AMBIGUOUS)
+        return cells.str.replace_all(",", "", literal=True).zip_with(thousands_comma, cells)
 
 
 @dataclass(frozen=True)
@@ -174,9 +182,7 @@ class Sheet:
                 f"{self.path}, line {frame.drop_nulls(beyond)['line'][0]}: there are more cells "
                 f"than the header has names. Put quotes around cells that hold {self.separator!r}."
             )
-        if all(frame[name].null_count() for name in names):
-            frame = frame.filter(pl.any_horizontal(pl.col(names).is_not_null()))
-        return Cells(self, frame)
+        return Cells(self, frame).having(map(int, names))
 
     def _scan(self, numeric: Collection[int]) -> pl.LazyFrame:
         """Each row's line, its cells, and one more column for any cell beyond them."""
@@ -203,21 +209,16 @@ def open_sheet(
     content = as_text(path, read_file(path) if content is None else content)
     lines = content[:_HEAD_BYTES].decode("utf-8-sig", "replace").split("\n")[:_HEAD_LINES]
     known = headings if callable(headings) else set(map(plain, headings)).__contains__
-    separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark, known))
+    separator = max(_SEPARATORS, key=lambda each: _separator_score(lines, each, known))
     rows = {number: _split(line, separator) for number, line in enumerate(lines)}
-    named = max(rows, key=lambda number: _matches(rows[number], known))
-    header = rows[named] if _matches(rows[named], known) else []
+    header_line = max(rows, key=lambda number: _count_headings(rows[number], known))
+    header = rows[header_line] if _count_headings(rows[header_line], known) else []
     rows = {n: row for n, row in rows.items() if any(row) and not _is_comment(lines[n])}
     if not rows:
         raise InputError(f"{path} is empty. Export it again.")
     if max(map(len, rows.values())) > MAX_COLUMNS:
         raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Is it the right file?")
-    if header:
-        skipped = named + 1
-    else:  # titles fill fewer cells than most rows do
-        filled = {number: sum(map(bool, row)) for number, row in rows.items()}
-        usual = Counter(reversed(filled.values())).most_common(1)[0][0]
-        skipped = next(n for n, count in filled.items() if count >= min(usual, max(usual // 2, 2)))
+    skipped = header_line + 1 if header else _first_line_below_titles(rows)
     if b"#" in content and (content.startswith(b"#") or b"\n#" in content):
         content = re.sub(rb"(?m)^#(?:[ \t#].*)?$", b"", content)
     if separator == " ":
@@ -259,30 +260,35 @@ def as_text(path: Path, content: bytes) -> bytes:
     return content if b"\n" in content[:_HEAD_BYTES].rstrip() else content.replace(b"\r", b"\n")
 
 
+def _first_line_below_titles(rows: dict[int, list[str]]) -> int:
+    """Titles fill fewer cells than most rows do."""
+    filled = {number: sum(map(bool, row)) for number, row in rows.items()}
+    usual = mode(reversed(filled.values()))
+    enough = min(usual, max(usual // 2, 2))
+    return next(number for number, count in filled.items() if count >= enough)
+
+
 def _is_comment(line: str) -> bool:
     return re.match(r"#(\s|#|$)", line) is not None
 
 
 def _split(line: str, separator: str) -> list[str]:
-    line = (
-        line.removeprefix("# ")
-        .removeprefix("#Fields: ")
-        .replace("\r", "")
-        .strip(" ")[: csv.field_size_limit()]
-    )
+    line = line.removeprefix("# ").removeprefix("#Fields: ")  # a header may be in a comment
+    line = line.replace("\r", "").strip(" ")[: csv.field_size_limit()]
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
 
-def _matches(row: Sequence[str], known: Known) -> int:
+def _count_headings(row: Sequence[str], known: Known) -> int:
     return sum(map(known, {plain(cell) for cell in row[:MAX_COLUMNS] if not cell[:1].isdigit()}))
 
 
-def _fit(lines: Sequence[str], separator: str, known: Known) -> tuple[int, bool]:
+def _separator_score(lines: Sequence[str], separator: str, known: Known) -> tuple[int, bool]:
     """How well a separator suits: by the headings it reveals, then by whether most rows have it."""
-    bare = [re.sub(r'"[^"]*"', "x", line).strip(" \r") for line in lines if not _is_comment(line)]
-    bare = [line for line in bare if line]
-    common = 2 * sum(separator in line for line in bare) > len(bare)
-    found = max(_matches(_split(line, separator), known) for line in lines)
+    rows = [re.sub(r'"[^"]*"', "x", line).strip(" \r") for line in lines if not _is_comment(line)]
+    rows = [row for row in rows if row]
+    in_most_rows = 2 * sum(separator in row for row in rows) > len(rows)
     # A title's words are no header, and nor is "start" in a column named "start time".
-    return found if common and (separator != " " or "," not in bare[-1]) else 0, common
+    if not in_most_rows or (separator == " " and "," in rows[-1]):
+        return 0, in_most_rows
+    return max(_count_headings(_split(line, separator), known) for line in lines), True

@@ -136,6 +136,10 @@ class Trace:
         """Arrivals a second."""
         return len(self.start) / max(self.seconds, 1e-9)
 
+    @property
+    def row_numbers(self) -> NDArray[np.int64]:
+        return np.arange(len(self.start)) if self.rows is None else self.rows
+
     @cached_property
     def holding(self) -> float:
         return float((self.end - self.start).mean())
@@ -147,8 +151,8 @@ class Trace:
     def between(self, first: float, last: float) -> "Trace":
         """The stays that start from `first` up to, but not at, `last`."""
         part = slice(*self.start.searchsorted((first, last)))
-        rows = (np.arange(len(self.start)) if self.rows is None else self.rows)[part]
-        classes = self.classes and Classes(self.classes.names, self.classes.codes[part])
+        rows = self.row_numbers[part]
+        classes = self.classes._replace(codes=self.classes.codes[part]) if self.classes else None
         return replace(self, start=self.start[part], end=self.end[part], rows=rows, classes=classes)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from headend.api.traffic import Log
+from headend.api.traffic import Log, with_links
 from headend.controller.config.broker import Broker
 from headend.controller.config.settings import Config, Entry
 from headend.controller.gateways.radius.accounting import RecordReader
@@ -49,9 +49,8 @@ def _as_the_gateway_names(settings: Config, log: Log) -> Log:
     """It follows `link_map`, and makes one link of an access point's several SSIDs."""
     traces = {name: own.trace for name, own in log.links.items()}
     offline = replace(settings, given_broker=settings.given_broker or Broker())
-    traces = regrouped(log.trace, traces, RecordReader(read_radius(offline)).name_link)
-    links = {name: Log(log.path, own, log.reading.of_link(own)) for name, own in traces.items()}
-    return replace(log, links=links)
+    name_link = RecordReader(read_radius(offline)).name_link
+    return with_links(log, regrouped(log.trace, traces, name_link))
 
 
 def policy_paths(settings: Config, entries: Entries, save: bool | AnyPath) -> dict[str, Path]:

@@ -1,7 +1,7 @@
 """The two ways to state traffic: a load to generate, or a log of real stays."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, get_args
 
@@ -11,7 +11,7 @@ from headend.simulator.traffic import DAY, HOUR, Distribution, Generated, Trace
 from headend.units import TimeUnit, parse_duration
 
 if TYPE_CHECKING:
-    from headend.simulator.logs.reading import Reading
+    from headend.simulator.logs.summary import Reading
     from headend.simulator.scoring.engine_run import LateStart
 
 MAX_ARRIVALS, MAX_HOURS = 1e11, 1e6
@@ -155,10 +155,10 @@ def read_log(
 ) -> Log:
     """Read a log of stays or of events. Whatever is not given is worked out from the file."""
     # polars is slow to import, and generated traffic doesn't need it.
-    from headend.simulator.logs.layout import Layout
-    from headend.simulator.logs.reader import read_links, read_trace
+    from headend.simulator.logs.options import LogOptions
+    from headend.simulator.logs.reader import read_stays
 
-    layout = Layout(
+    options = LogOptions(
         start_column=start_column,
         end_column=end_column,
         duration_column=duration_column,
@@ -172,12 +172,13 @@ def read_log(
         duration_unit=duration_unit,
         time_zone=time_zone,
     )
-    path = Path(path)
-    if link_column is None:
-        return Log(path, *read_trace(path, layout))
-    trace, reading, traces = read_links(path, layout)
-    links = {name: Log(path, own, reading.of_link(own)) for name, own in traces.items()}
-    return Log(path, trace, reading, links)
+    trace, reading, by_link = read_stays(Path(path), options)
+    return with_links(Log(Path(path), trace, reading), by_link)
+
+
+def with_links(log: Log, traces: dict[str, Trace]) -> Log:
+    links = {name: Log(log.path, own, log.reading.of_link(own)) for name, own in traces.items()}
+    return replace(log, links=links)
 
 
 def late_start(

@@ -4,84 +4,84 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from headend.errors import InputError
 from headend.simulator.delimited import Cells, Sheet
 from headend.simulator.logs import links
-from headend.simulator.logs.checks import check
-from headend.simulator.logs.columns import Columns, Group, find_columns
-from headend.simulator.logs.draft import Draft
-from headend.simulator.logs.layout import Layout
-from headend.simulator.logs.pairing import from_events
-from headend.simulator.logs.reading import Reading
-from headend.simulator.logs.stays import from_rows
-from headend.simulator.logs.table import open_table
-from headend.simulator.logs.times import midnight_before, numeric_columns, read_times
+from headend.simulator.logs.checks.run import run_checks
+from headend.simulator.logs.columns.roles import Columns, find_columns
+from headend.simulator.logs.columns.search import Group
+from headend.simulator.logs.columns.times import midnight_before, numeric_columns, read_times
+from headend.simulator.logs.options import LogOptions
+from headend.simulator.logs.stays.from_events import from_events
+from headend.simulator.logs.stays.from_rows import from_rows
+from headend.simulator.logs.stays.stay_table import StayTable
+from headend.simulator.logs.summary import Reading
+from headend.simulator.logs.table.containers import open_table
 from headend.simulator.traffic import Trace
 
 
-def read_trace(path: Path, layout: Layout | None = None) -> tuple[Trace, Reading]:
-    """All of the log's stays together."""
-    draft, origin = _read(path, layout or Layout())
-    trace = _as_trace(draft)
-    return trace, _account(draft, trace, origin, *links.evident_links(draft))
+def read_stays(path: Path, options: LogOptions) -> tuple[Trace, Reading, dict[str, Trace]]:
+    """All of the log's stays, how they were read, and each link's own if its column was named."""
+    sheet = open_table(path, options)
+    columns = find_columns(sheet, options)
+    cells = _read_cells(sheet, columns, options)
+    times = read_times(cells, columns, options)
+    make_stays = from_events if columns.event else from_rows
+    stays = make_stays(cells, columns, times)
+    run_checks(stays, options)
+    if options.link_column:
+        stays.drop("no_link", links.link_names(stays).is_null().to_numpy())
+
+    origin = _count_from_first_day(stays, times.origin) if times.origin else None
+    trace = _as_trace(stays)
+    by_link = links.split(stays, trace) if options.link_column else {}
+    link_column, count = (columns.link, len(by_link)) if by_link else links.evident_links(stays)
+    reading = Reading(
+        file=str(path),
+        columns=_column_names(sheet, columns, link_column),
+        stays=len(stays),
+        seconds=trace.seconds,
+        holding=trace.holding,
+        origin=origin.date().isoformat() if origin else None,
+        set_aside=stays.set_aside,
+        amended=stays.amended,
+        disagreeing=stays.amended.get("disagreeing"),
+        links=count,
+    )
+    return trace, reading, by_link
 
 
-def read_links(path: Path, layout: Layout) -> tuple[Trace, Reading, dict[str, Trace]]:
-    """The same, and the stays of each link that `layout.link_column` names."""
-    draft, origin = _read(path, layout)
-    trace = _as_trace(draft)
-    traces = links.split(draft, trace)
-    return trace, _account(draft, trace, origin, draft.columns.link, len(traces)), traces
-
-
-def _read(path: Path, layout: Layout) -> tuple[Draft, datetime | None]:
-    sheet = open_table(path, layout)
-    columns = find_columns(sheet, layout)
-    cells = _cells(sheet, columns, layout)
-    times = read_times(cells, columns, layout)
-    draft = (from_events if columns.event else from_rows)(cells, columns, times)
-    check(draft, layout)
-    if layout.link_column:
-        draft.drop("no_link", links.link_names(draft).is_null().to_numpy())
-    return draft, times.origin and _count_from_first_day(draft, times.origin)
-
-
-def _cells(sheet: Sheet, columns: Columns, layout: Layout) -> Cells:
-    """One pass over the file, for the rows that have a time. `Draft.text` reads other columns."""
+def _read_cells(sheet: Sheet, columns: Columns, options: LogOptions) -> Cells:
+    """One pass over the file, for the rows that have a time. `StayTable` reads other columns."""
     wanted = [*columns.times, *columns.update, *columns.call, *columns.session]
     wanted += [*columns.link, *columns.user_class, *columns.server]
     if columns.event:
         wanted += [*columns.event, *columns.delay, *columns.user, *columns.cause]
-    frame = sheet.read(wanted, numeric_columns(sheet, columns, layout)).frame
-    times = [str(column) for column in set(columns.times)]
-    if all(frame[name].null_count() for name in times):
-        frame = frame.filter(pl.any_horizontal(pl.col(times).is_not_null()))
-    if not frame.height:
+    cells = sheet.read(wanted, numeric_columns(sheet, columns, options)).having(columns.times)
+    if not len(cells):
         raise InputError(f"{sheet.path}: the columns of times are empty. Export it again.")
-    return Cells(sheet, frame)
+    return cells
 
 
-def _count_from_first_day(draft: Draft, origin: datetime) -> datetime:
+def _count_from_first_day(stays: StayTable, origin: datetime) -> datetime:
     """The first stay that was kept may be on another day than the first date that was read."""
-    first = midnight_before(max(origin.timestamp() + draft.start[0], 0), origin.tzinfo)
+    first = midnight_before(max(origin.timestamp() + stays.start[0], 0), origin.tzinfo)
     if shift := first.timestamp() - origin.timestamp():
-        draft.start, draft.end = (np.round(each - shift, 6) for each in (draft.start, draft.end))
+        stays.start, stays.end = np.round(stays.start - shift, 6), np.round(stays.end - shift, 6)
     return first
 
 
-def _as_trace(draft: Draft) -> Trace:
-    classes = [links.as_codes(draft.text(c).fill_null("")) for c in draft.columns.user_class]
+def _as_trace(stays: StayTable) -> Trace:
+    classes = None
+    if stays.columns.user_class:
+        classes = links.as_codes(stays.text(stays.columns.user_class[0]).fill_null(""))
     # Compiled code takes an array that can't be written for another type, and compiles again.
-    start, end = (np.require(times, float, ["C", "W"]) for times in (draft.start, draft.end))
-    return Trace(start, end, rows=draft.rows, classes=classes[0] if classes else None)
+    start, end = (np.require(times, float, ["C", "W"]) for times in (stays.start, stays.end))
+    return Trace(start, end, rows=stays.rows, classes=classes)
 
 
-def _account(
-    draft: Draft, trace: Trace, origin: datetime | None, link: Group, count: int
-) -> Reading:
-    sheet, columns = draft.cells.sheet, draft.columns
+def _column_names(sheet: Sheet, columns: Columns, link: Group) -> dict[str, str]:
     roles = {
         "time" if columns.event else "start": columns.start,
         "event": columns.event,
@@ -91,15 +91,4 @@ def _account(
         "class": columns.user_class,
         "link": link,
     }
-    return Reading(
-        str(sheet.path),
-        {role: "+".join(map(sheet.name, group)) for role, group in roles.items() if group},
-        len(trace.start),
-        trace.seconds,
-        trace.holding,
-        origin.date().isoformat() if origin else None,
-        draft.set_aside,
-        draft.amended,
-        draft.amended.get("disagreeing"),
-        count,
-    )
+    return {role: "+".join(map(sheet.name, group)) for role, group in roles.items() if group}

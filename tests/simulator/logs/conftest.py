@@ -1,7 +1,6 @@
 import pytest
 
-from headend.simulator.logs.layout import Layout
-from headend.simulator.logs.reader import read_trace
+from headend import read_log
 
 
 @pytest.fixture(scope="module")
@@ -11,9 +10,10 @@ def path(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def read(path):
-    def read(content, **layout):
+    def read(content, **options):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        trace, reading = read_trace(path, Layout(**layout))
-        return list(zip(trace.start.tolist(), trace.end.tolist(), strict=True)), reading
+        log = read_log(path, **options)
+        stays = zip(log.trace.start.tolist(), log.trace.end.tolist(), strict=True)
+        return list(stays), log.reading
 
     return read

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headend.simulator.logs.layout import Layout
-from headend.simulator.logs.reader import read_trace
+from headend import read_log
 from tests.simulator.logs.exports import DAY, FIRST, counts, known_stays, packets, stamp, table
 
 STAYS = known_stays()
@@ -88,13 +87,13 @@ def test_a_session_from_before_the_log_keeps_its_start(read):
 
 def test_a_stay_keeps_the_row_and_the_class_of_its_events(path):
     path.write_text("time,event,user,class\n1,join,a,\n2,join,b,\n3,leave,b,gold\n4,leave,a,\n")
-    trace, _ = read_trace(path, Layout())
+    trace = read_log(path).trace
     assert trace.rows.tolist() == [0, 1]
     assert [trace.classes.names[code] for code in trace.classes.codes] == ["", "gold"]
 
 
 @pytest.mark.parametrize(
-    ("header", "words", "layout"),
+    ("header", "words", "options"),
     [
         ("timestamp,user,event", ("login", "logout"), {}),
         ("Event Time,Client MAC,Status", ("Associated", "Disassociated"), {}),
@@ -106,12 +105,12 @@ def test_a_stay_keeps_the_row_and_the_class_of_its_events(path):
         ("", ("up", "down"), {"start_column": "1", "user_column": "2", "event_column": "3"}),
     ],
 )
-def test_logins_are_paired_with_logouts(read, header, words, layout):
+def test_logins_are_paired_with_logouts(read, header, words, options):
     rows = [
         (stamp(t), f"u{n}", words[i]) for n, stay in enumerate(STAYS) for i, t in enumerate(stay)
     ]
     rows += [(stamp(500), "u1", "login failed")]
-    stays, reading = read(table(header, sorted(rows, reverse=True)), **layout)
+    stays, reading = read(table(header, sorted(rows, reverse=True)), **options)
     assert (stays, counts(reading.set_aside)) == (STAYS, {"no_stay": 1})
 
 

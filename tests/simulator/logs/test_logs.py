@@ -64,7 +64,7 @@ def test_dates_in_any_usual_spelling(read, spelling):
 
 
 @pytest.mark.parametrize(
-    ("content", "layout"),
+    ("content", "options"),
     [
         (dated("{0:%F},{0:%T},{1:%T}", "date,start,end"), {}),
         (dated("{0:%F},{0:%T},{2}", "Date,Time,Seconds"), {}),
@@ -110,8 +110,8 @@ def test_dates_in_any_usual_spelling(read, spelling):
         ),
     ],
 )
-def test_columns_are_joined_or_named(read, content, layout):
-    assert read(content, **layout)[0] == DAYS
+def test_columns_are_joined_or_named(read, content, options):
+    assert read(content, **options)[0] == DAYS
 
 
 def test_numbers_in_other_units(read):
@@ -208,7 +208,7 @@ def test_an_asterisk_log(read, more):
 
 
 @pytest.mark.parametrize(
-    ("content", "layout", "message"),
+    ("content", "options", "message"),
     [
         ("", {}, "is empty"),
         ("start,end\n", {}, "no rows"),
@@ -254,9 +254,9 @@ def test_an_asterisk_log(read, more):
         (dated("{0:%F %T},{1:%F %T}"), {"time_zone": "Mars/Base"}, "unknown"),
     ],
 )
-def test_what_is_ambiguous_or_wrong_is_refused_by_name(read, content, layout, message):
+def test_what_is_ambiguous_or_wrong_is_refused_by_name(read, content, options, message):
     with pytest.raises(InputError, match=message):
-        read(content, **layout)
+        read(content, **options)
 
 
 @given(st.lists(st.tuples(st.floats(0, 2e4), st.floats(1, 1e4)), min_size=1, max_size=30))

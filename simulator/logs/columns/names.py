@@ -1,10 +1,14 @@
-"""What the names of a log's columns, and the words for its events, usually mean."""
+"""What the names of a log's columns usually mean.
+
+A pattern must match a whole name, either made `plain` or made `spaced`.
+"""
 
 import re
-from enum import IntEnum
-from unicodedata import normalize
 
 from headend.simulator.delimited import plain
+
+_LONGEST = 80
+"""Longer names are cut, which bounds the time that the patterns take."""
 
 _UNITS = {
     "ns": "ns|nanos(?:econds?)?",
@@ -16,26 +20,26 @@ _UNITS = {
     "d": "days?",
 }
 _UNIT = f"(?: ?in)?(?: ?(?:{'|'.join(_UNITS.values())}))?"
-_SPAN_UNIT = f"(?:{_UNIT}| [md]| h+ mm?(?: ss?)?| mm? ss?)"
+_DURATION_UNIT = f"(?:{_UNIT}| [md]| h+ mm?(?: ss?)?| mm? ss?)"
 _OF = "(?:acct|session|call|trip|connection|user|stay|total)?"
 _WHEN = "(?: ?(?:at|on|date|(?:date ?)?time|(?:time ?)?stamp|ts))?(?: ?(?:utc|local|epoch|unix))?"
-_STARTS = "start(?:ed)?|begin|connect(?:ed)?|log[io]n|arrival|arrived?|join(?:ed)?|setup|from"
-_ENDS = (
+STARTS = "start(?:ed)?|begin|connect(?:ed)?|log[io]n|arrival|arrived?|join(?:ed)?|setup"
+ENDS = (
     "end(?:ed)?|stop(?:ped)?|finish(?:ed)?|disconnect(?:ed)?|logout|logoff|departure|depart"
-    "|leave|hangup|to"
+    "|leave|hangup"
 )
-_MORE_STARTS = (
+MORE_STARTS = (
     "(?:logged|sign(?:ed)?|check(?:ed)?|time) ?[io]n|connection|connected ?since|first ?seen"
     "|assoc(?:iation|iated)?|entry|enter(?:ed)?|opened"
 )
-_MORE_ENDS = (
+MORE_ENDS = (
     "(?:logged|sign(?:ed)?|check(?:ed)?|time) ?(?:out|off)|disconnection|left|till|until"
     "|disassoc(?:iation|iated)?|exit|closed?|released?"
 )
 _UPDATES = "(?:acct|last)(?:update|interim|seen|alive|activity|heartbeat)d?|updated"
 
 
-def _moments(usual: str, more: str) -> tuple[str, ...]:
+def _timestamps(usual: str, more: str) -> tuple[str, ...]:
     return (
         f"actual{_OF}(?:{usual}){_WHEN}{_UNIT}",
         f"{_OF}{_WHEN}(?:{usual}){_WHEN}{_UNIT}",
@@ -44,9 +48,9 @@ def _moments(usual: str, more: str) -> tuple[str, ...]:
 
 
 _ROLES = {
-    "start": _moments(_STARTS, _MORE_STARTS),
-    "end": _moments(_ENDS, _MORE_ENDS),
-    "moment": (
+    "start": _timestamps(f"{STARTS}|from", MORE_STARTS),
+    "end": _timestamps(f"{ENDS}|to", MORE_ENDS),
+    "timestamp": (
         "calldate|date|day|time|datetime|timestamp|ts",
         f"(?:event|log|record)(?:date|time){_WHEN}|(?:date|time){_WHEN}{_UNIT}|when|timeofday",
         f"calltime|(?:date|time)?created{_WHEN}",
@@ -56,11 +60,11 @@ _ROLES = {
         f"{_OF}(?:duration|dur|length|holding|elapsed|stay|sessiontime|(?=sec|min))(?:time)?{_UNIT}",
     ),
     # These may be only a part of the stay, so an end is better.
-    "part": (
-        f"(?:.* )?(?:duration|up ?time|session (?:time|length)|^length|hours){_SPAN_UNIT}",
+    "partial duration": (
+        f"(?:.* )?(?:duration|up ?time|session (?:time|length)|^length|hours){_DURATION_UNIT}",
         "(?:.* )?(?:talk|online|connect(?:ed|ion)|air|listen(?:ing)?|watch|view(?:ing)?|usage"
-        f"|call) ?(?:time|length|(?= ?(?:min|sec|hour))){_SPAN_UNIT}"
-        f"|time ?(?:online|connected|used|spent){_SPAN_UNIT}|total ?time{_SPAN_UNIT}"
+        f"|call) ?(?:time|length|(?= ?(?:min|sec|hour))){_DURATION_UNIT}"
+        f"|time ?(?:online|connected|used|spent){_DURATION_UNIT}|total ?time{_DURATION_UNIT}"
         "|billsec|(?:seconds|minutes|hours) (?:used|connected|online)",
     ),
     "class": ("class",),
@@ -88,11 +92,13 @@ _ROLES = {
         "nasip(?:address)?",
     ),
 }
+"""Each role's patterns, from the surest to the least sure."""
+
 _PATTERNS = {role: [re.compile(each) for each in ranks] for role, ranks in _ROLES.items()}
 _HEADING = re.compile("|".join(each for ranks in _ROLES.values() for each in ranks))
 _BEFORE_UNIT = re.compile(
-    f"^{_OF}{_WHEN}(?:{_STARTS}|{_ENDS}|duration|dur|length|holding|elapsed|stay|session|bill|talk"
-    f"|up){_WHEN}(?:in)?"
+    f"^{_OF}{_WHEN}(?:{STARTS}|{ENDS}|from|to|duration|dur|length|holding|elapsed|stay|session"
+    f"|bill|talk|up){_WHEN}(?:in)?"
 )
 _PLANNED = re.compile("schedul|plann|expect|estimat|request|billing")
 _IDENTITY = re.compile(
@@ -101,70 +107,55 @@ _IDENTITY = re.compile(
 )
 
 
-class EventKind(IntEnum):
-    OTHER = 0
-    START = 1
-    STOP = 2
-    UPDATE = 3
-    RESTART = 7
-    """Of an access server, which ends all of its stays. The numbers are RADIUS's own."""
-
-
-_EVENTS = {
-    EventKind.OTHER: "fail.*|denied|reject.*|error|attempt|invalid|tunnel (?:link|start|stop)",
-    EventKind.RESTART: "accounting ?o(?:n|ff)",
-    EventKind.UPDATE: "interim(?:update)?|update|(?:keep)?alive|heartbeat|renew(?:al|ed)?|old",
-    EventKind.STOP: f"{_ENDS.removesuffix('|to')}|{_MORE_ENDS}|log o(?:ut|ff)|offline|down|out"
-    "|deauth.*|disassociate|departed|expired?|kick(?:ed)?|terminated?|play done|del",
-    EventKind.START: f"{_STARTS.removesuffix('|from')}|{_MORE_STARTS}|log [io]n|online|up|in|open"
-    "|associate|add",
-}
-
-
-def _spaced(name: str) -> str:
+def spaced(name: str) -> str:
     """`actualStartTime (ms)` is `actual start time ms`."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
 def ranked(header: list[str], role: str) -> list[list[int]]:
     """The columns whose names suit a role, in groups from the surest to the least sure."""
-    forms = [() if _PLANNED.search(plain(n)) else (plain(n[:80]), _spaced(n[:80])) for n in header]
+    forms = [_spellings(name[:_LONGEST]) for name in header]
     return [
         [column for column, each in enumerate(forms) if any(map(pattern.fullmatch, each))]
         for pattern in _PATTERNS[role]
     ]
 
 
+def _spellings(name: str) -> tuple[str, ...]:
+    return () if _PLANNED.search(plain(name)) else (plain(name), spaced(name))
+
+
+def candidates(header: list[str], role: str) -> tuple[int, ...]:
+    """The same columns in one list, the surest first."""
+    return tuple(column for rank in ranked(header, role) for column in rank)
+
+
 def is_start(name: str) -> bool:
-    return any(ranked([name], "start"))
+    return bool(candidates([name], "start"))
 
 
 def is_heading(name: str) -> bool:
     """Whether a `plain` name is likely to be in a log's header."""
-    return bool(_HEADING.fullmatch(name[:80]))
+    return bool(_HEADING.fullmatch(name[:_LONGEST]))
 
 
-def names_someone(name: str) -> bool:
+def is_identity(name: str) -> bool:
+    """Whether a column of this name may tell users or sessions apart."""
     return bool(_IDENTITY.search(plain(name)))
 
 
 def unit_in(name: str) -> str | None:
     """The unit of `duration_ms` or `Talk Time (min)`, or the leading one of `Length (mm:ss)`."""
-    spaced = _spaced(name[:80])
-    if clock := re.search(r"\b(h+ mm?|mm? ss?)( ss?)?$", spaced):
-        return None if clock[2] else "h" if clock[1][0] == "h" else "min"
-    words = _BEFORE_UNIT.sub("", plain(name[:80])), *spaced.split()[::-1]
-    for word in words:
+    words = spaced(name[:_LONGEST])
+    if clock := re.search(r"\b(h+ mm?|mm? ss?)( ss?)?$", words):
+        if clock[2]:
+            return None  # hours, minutes and seconds need no unit
+        return "h" if clock[1].startswith("h") else "min"
+    suffix = _BEFORE_UNIT.sub("", plain(name[:_LONGEST]))
+    from_the_end = suffix, *reversed(words.split())
+    for word in from_the_end:
         for unit, pattern in _UNITS.items():
-            if re.fullmatch(pattern, word) and (len(word) > 1 or word in words[:2]):
+            # A single letter is a unit only at the end of the name.
+            if re.fullmatch(pattern, word) and (len(word) > 1 or word in from_the_end[:2]):
                 return unit
-    return {" m": "min", " d": "d"}.get(spaced[-2:])
-
-
-def event_kind(cell: str) -> EventKind:
-    """What a cell such as `Interim-Update` or `client_disconnected` says has happened."""
-    words = _spaced(normalize("NFKC", cell[:60]))
-    for kind, pattern in _EVENTS.items():
-        if re.search(rf"\b(?:{pattern})\b", words):
-            return kind
-    return EventKind.OTHER
+    return {" m": "min", " d": "d"}.get(words[-2:])

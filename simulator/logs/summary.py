@@ -1,4 +1,4 @@
-"""The account of a log: what was read, and every row that wasn't taken as it stands."""
+"""The summary of a log: what was read, and every row that wasn't taken as it stands."""
 
 import re
 from dataclasses import dataclass, replace
@@ -28,16 +28,17 @@ _AMENDED = {
 
 
 @dataclass(frozen=True)
-class Found:
+class CountedRows:
     rows: int
     first_line: int
     lines: list[int]
-    """The first few."""
+    """The first few of their lines."""
 
     def __str__(self) -> str:
-        more = f" and {self.rows - len(self.lines):,} more" * (self.rows > len(self.lines))
-        rows = "1 row (line" if self.rows == 1 else f"{self.rows:,} rows (lines"
-        return f"{rows} {', '.join(map(str, self.lines))}{more})"
+        lines = ", ".join(map(str, self.lines))
+        if self.rows > len(self.lines):
+            lines += f" and {self.rows - len(self.lines):,} more"
+        return f"1 row (line {lines})" if self.rows == 1 else f"{self.rows:,} rows (lines {lines})"
 
 
 @dataclass(frozen=True)
@@ -49,28 +50,29 @@ class Reading:
     holding: float
     origin: str | None
     """For a log of dates: the day from whose start its seconds are counted."""
-    set_aside: dict[str, Found]
-    amended: dict[str, Found]
+    set_aside: dict[str, CountedRows]
+    amended: dict[str, CountedRows]
     """Rows that were kept, with another end."""
-    disagreeing: Found | None
+    disagreeing: CountedRows | None
     """Rows whose end was not their start plus their duration."""
     links: int
     """How many the column under `link` tells apart, or 1."""
 
     def of_link(self, trace: Trace) -> "Reading":
-        """The same account, with the figures of one of the log's links."""
+        """The same summary, with the figures of one of the log's links."""
         stays = len(trace.start)
         return replace(self, stays=stays, seconds=trace.seconds, holding=trace.holding, links=1)
 
     def summary(self) -> str:
         columns = ", ".join(f"{role} {name}" for role, name in self.columns.items())
+        links = f" on {self.links:,} links" if self.links > 1 else ""
+        origin = f" from {self.origin}" if self.origin else ""
         lines = [
-            f"Read {self.stays:,} stays{f' on {self.links:,} links' * (self.links > 1)} from "
-            f"{self.file} (columns: {columns}), over {format_duration(self.seconds)}"
-            f"{f' from {self.origin}' if self.origin else ''}; "
+            f"Read {self.stays:,} stays{links} from {self.file} (columns: {columns}), over "
+            f"{format_duration(self.seconds)}{origin}; "
             f"the mean stay is {format_duration(self.holding)}.",
-            *say_set_aside(self.set_aside),
-            *(_AMENDED[reason].format(found) for reason, found in self.amended.items()),
+            *describe_set_aside(self.set_aside),
+            *(_AMENDED[reason].format(rows) for reason, rows in self.amended.items()),
         ]
         start = self.columns.get("start", "")
         if "end" not in self.columns and re.fullmatch(r"\W*(timestamp|time|ts)\W*", start.lower()):
@@ -78,5 +80,5 @@ class Reading:
         return "\n".join(lines)
 
 
-def say_set_aside(set_aside: dict[str, Found]) -> list[str]:
-    return [f"Set aside {found}: {_SET_ASIDE[reason]}." for reason, found in set_aside.items()]
+def describe_set_aside(set_aside: dict[str, CountedRows]) -> list[str]:
+    return [f"Set aside {rows}: {_SET_ASIDE[reason]}." for reason, rows in set_aside.items()]

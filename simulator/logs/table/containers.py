@@ -1,6 +1,7 @@
-"""Step 1: any container that a log comes in, as a table with named columns."""
+"""Opens delimited text, workbooks, Parquet, JSON and FreeRADIUS's `detail` files alike."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,19 +19,20 @@ from headend.simulator.delimited import (
     plain,
     read_file,
 )
-from headend.simulator.logs import detail, names
-from headend.simulator.logs.headless import usual_header
-from headend.simulator.logs.layout import Layout
-from headend.simulator.logs.shapes import Shape, shape_of
+from headend.simulator.logs.columns import names
+from headend.simulator.logs.columns.cell_types import CellType, common_type
+from headend.simulator.logs.options import LogOptions
+from headend.simulator.logs.table import radius_detail
+from headend.simulator.logs.table.default_headers import default_header
 
 _SAMPLE_ROWS = 100
-_LARGE = 100 << 20
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_LARGE_BYTES = 100 << 20
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @dataclass(frozen=True)
-class Records(Sheet):
-    """A table that was not delimited text."""
+class FrameSheet(Sheet):
+    """A table that was read into a data frame, and not from delimited text."""
 
     cells: pl.LazyFrame = field(repr=False)
 
@@ -38,47 +40,47 @@ class Records(Sheet):
         return self.cells
 
 
-def open_table(path: Path, layout: Layout) -> Sheet:
+def open_table(path: Path, options: LogOptions) -> Sheet:
     """The file's first bytes say what it is, whatever its name."""
     content = read_file(path)
-    head = content[:4096].removeprefix(b"\xef\xbb\xbf")
+    head = content[:4096].removeprefix(BOM_UTF8)
     try:
-        if head.startswith(_WORKBOOKS):
-            return _from_workbook(path, layout, content)
+        if head.startswith(_WORKBOOK_SIGNATURES):
+            return _from_workbook(path, options, content)
         if head.startswith(b"PAR1"):
             return _from_frame(path, pl.scan_parquet(content))
         if json := re.match(rb'\s*(\[\s*)?\{\s*"', head):
             read = pl.read_json if json[1] else pl.read_ndjson
-            content = content.removeprefix(b"\xef\xbb\xbf")
+            content = content.removeprefix(BOM_UTF8)
             return _from_frame(path, read(content, infer_schema_length=None).lazy())
-        if detail.is_detail(head):
-            packets = detail.read(as_text(path, content), _headings(layout))
+        if radius_detail.is_detail(head):
+            packets = radius_detail.read(as_text(path, content), _is_heading(options))
             return _from_frame(path, packets.lazy(), numbered=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _damaged(path, error) from error
-    sheet = _from_text(path, layout, content)
+    sheet = _from_text(path, options, content)
     # A large file that needed no unpacking or tidying is better left on the disk.
-    on_disk = sheet.content is content and _LARGE < len(content) == path.stat().st_size
+    on_disk = sheet.content is content and _LARGE_BYTES < len(content) == path.stat().st_size
     return replace(sheet, content=b"") if on_disk else sheet
 
 
-def _headings(layout: Layout) -> Known:
-    given = {plain(name) for name in layout.column_names if not name.isdigit()}
+def _is_heading(options: LogOptions) -> Known:
+    given = {plain(name) for name in options.column_names if not name.isdigit()}
     return lambda name: name in given or names.is_heading(name)
 
 
-def _from_text(path: Path, layout: Layout, content: bytes) -> Sheet:
-    sheet = open_sheet(path, _headings(layout), content)
-    if any(shape_of([cell]) is Shape.STAMP for cell in sheet.header):
-        sheet = open_sheet(path, (), content)  # that was a row of data, with a word like Hangup
+def _from_text(path: Path, options: LogOptions, content: bytes) -> Sheet:
+    sheet = open_sheet(path, _is_heading(options), content)
+    if any(common_type([cell]) is CellType.DATETIME for cell in sheet.header):
+        sheet = open_sheet(path, (), content)  # that was a row of data, with a word such as Hangup
     if not sheet.header and len(sheet.sample) > 1:
         first = [cell for cell in sheet.sample[0] if cell]
-        if all(shape_of([cell]) is Shape.TEXT for cell in first):  # a header of unusual names
+        if all(common_type([cell]) is CellType.TEXT for cell in first):  # a header of unusual names
             sheet = open_sheet(path, first, content)
-    return sheet if sheet.header else replace(sheet, header=usual_header(sheet))
+    return sheet if sheet.header else replace(sheet, header=default_header(sheet))
 
 
-def _from_workbook(path: Path, layout: Layout, content: bytes) -> Sheet:
+def _from_workbook(path: Path, options: LogOptions, content: bytes) -> Sheet:
     """As text, since a workbook has the same title rows and typed-in dates."""
     from fastexcel import FastExcelError
 
@@ -94,13 +96,13 @@ def _from_workbook(path: Path, layout: Layout, content: bytes) -> Sheet:
         )
     except FastExcelError as error:
         raise _damaged(path, error) from error
-    # A time of day is a moment on the workbook's day zero.
+    # A time of day is a time on the workbook's day zero.
     cells = pl.all().cast(pl.String).str.replace("^1899-12-3[01] ", "").str.replace_all("\n", " ")
     tables = {}
     for name, page in pages.items():
         if page.height > 1:
             text = page.select(cells).write_csv(include_header=False)
-            tables[name] = _from_text(path, layout, text.encode())
+            tables[name] = _from_text(path, options, text.encode())
     if not tables:
         raise InputError(f"{path} is empty. Export it again.")
     largest = max(tables, key=lambda name: pages[name].height)
@@ -131,7 +133,7 @@ def _from_frame(path: Path, frame: pl.LazyFrame, numbered: bool = False) -> Shee
     sample = [[(cell or "").strip() for cell in row[: len(header)]] for row in rows]
     if not sample or not header:
         raise InputError(f"{path} has no rows. Export it again.")
-    return Records(path, ",", header, sample, 0, b"", cells)
+    return FrameSheet(path, ",", header, sample, 0, b"", cells)
 
 
 def _damaged(path: Path, error: BaseException) -> InputError:

@@ -8,7 +8,7 @@ from headend.units import TimeUnit
 
 
 @dataclass(frozen=True)
-class Layout:
+class LogOptions:
     """Whatever is None is worked out from the file."""
 
     start_column: str | None = None

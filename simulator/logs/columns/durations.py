@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from headend.simulator.delimited import Cells
-from headend.simulator.logs.shapes import Shape, shape_in
+from headend.simulator.logs.columns.cell_types import CellType, column_type
 from headend.simulator.traffic import DAY, HOUR, Floats
 
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY}
@@ -25,6 +25,9 @@ _SPELLING = (
 )
 """Amounts with units, and then a clock with or without its days, or else a bare number."""
 
+_DAYS, _HOURS, _MINUTES, _SECONDS, _BARE = range(len(_PARTS), len(_PARTS) + 5)
+"""Its groups, after those of the amounts."""
+
 
 def scaled(values: Floats, unit: str) -> Floats:
     # Dividing by 1000 is exact where multiplying by 0.001 is not; spreadsheets' days need rounding.
@@ -34,25 +37,27 @@ def scaled(values: Floats, unit: str) -> Floats:
 
 def read_durations(cells: Cells, column: int, unit: str | None) -> tuple[Floats, float]:
     """Seconds, or NaN, and how coarsely they are written. `unit` is that of bare numbers."""
-    text, shape = cells.text(column), shape_in(cells.sheet, column)
+    text, size = cells.text(column), SECONDS_IN[unit or "s"]
     bare = np.full(len(cells), np.nan)
-    if shape is Shape.NUMBER or text.dtype != pl.String:
+    if column_type(cells.sheet, column) is CellType.NUMBER:
         bare = scaled(cells.numbers(column, strict=False), unit or "s")
         if text.dtype != pl.String or not (np.isnan(bare) & ~cells.missing(column)).any():
-            return bare, SECONDS_IN[unit or "s"]
+            return bare, size
     distinct = text.fill_null("").unique()
-    places = text.fill_null("").cast(pl.Enum(distinct)).to_physical().to_numpy()
-    parts = distinct.str.extract_groups(_SPELLING).struct.unnest()
-    numbers = parts.select(pl.all().str.replace(",", ".").cast(pl.Float64, strict=False)).to_numpy()
-    given = ~np.isnan(numbers)
-    sizes = np.tile([*_PARTS.values(), DAY, HOUR, 60, 1, SECONDS_IN[unit or "s"]], (len(given), 1))
-    worded = given[:, : len(_PARTS) + 1].any(axis=1)
-    short = given[:, -3] & ~given[:, -2] & ~worded
-    if short.any() and unit not in ("min", "h"):
+    codes = text.fill_null("").cast(pl.Enum(distinct)).to_physical().to_numpy()
+    groups = distinct.str.extract_groups(_SPELLING).struct.unnest()
+    groups = groups.select(pl.all().str.replace(",", ".").cast(pl.Float64, strict=False))
+    amounts = groups.to_numpy()
+    given = ~np.isnan(amounts)
+    sizes = np.tile([*_PARTS.values(), DAY, HOUR, 60, 1, size], (len(distinct), 1))
+
+    has_units = given[:, : _DAYS + 1].any(axis=1)
+    two_parts = given[:, _MINUTES] & ~given[:, _SECONDS] & ~has_units  # such as 1:30
+    if two_parts.any() and unit not in ("min", "h"):
         complaint = "could start with hours or with minutes. Give `duration_unit='h'` or 'min'"
-        raise cells.error(int(short[places].argmax()), column, complaint)
-    sizes[short, -4:-2] = SECONDS_IN[unit or "s"], SECONDS_IN[unit or "s"] / 60
-    seconds = np.where(given.any(axis=1), np.nansum(numbers * sizes, axis=1), np.nan)
-    seconds[worded & given[:, -1]] = np.nan  # such as 1h30, which doesn't say what the 30 is
+        raise cells.error(int(two_parts[codes].argmax()), column, complaint)
+    sizes[two_parts, _HOURS], sizes[two_parts, _MINUTES] = size, size / 60
+    seconds = np.where(given.any(axis=1), np.nansum(amounts * sizes, axis=1), np.nan)
+    seconds[has_units & given[:, _BARE]] = np.nan  # such as 1h30, which doesn't say what the 30 is
     finest = np.min(sizes, where=given, initial=HOUR)
-    return np.where(np.isnan(bare), seconds[places], bare), max(float(finest), 1.0)
+    return np.where(np.isnan(bare), seconds[codes], bare), max(float(finest), 1.0)

@@ -1,0 +1,1 @@
+"""Step 4: sets wrong rows aside, ends open stays, and refuses a result that can't be true."""

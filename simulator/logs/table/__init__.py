@@ -1,0 +1,1 @@
+"""Step 1: any file that a log comes in, as a table with named columns."""
