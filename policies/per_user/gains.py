@@ -22,7 +22,7 @@ def wanted(
     old, group = ledger.rate[slot], ledger.group[slot]
     target, most = rules.weight[group] * level, old + room
     rate = max(old, aim * target + rules.table[row + t.SURPLUS] * max(most - target, 0.0))
-    if len(rules.steps):
+    if rules.step_count:
         rate = max(rate, rules.steps[step_above(rules, old)])
     return max(old, min(most, rules.ceiling[group], rate))
 
@@ -46,7 +46,7 @@ def worth(
 ) -> float:
     """What `room` is worth to a user. Part of the way to a step has that part of its gain."""
     rate = wanted(rules, ledger, row, level, slot, aim, room)
-    if len(rules.steps) > 1:
+    if rules.step_count > 1:
         above = step_above(rules, rate)
         low, high = rules.steps[above - 1], rules.steps[above]
         log = math.log(low) + math.log(high / low) * (rate - low) / (high - low)

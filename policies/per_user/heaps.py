@@ -12,9 +12,10 @@ NONE = -1
 
 
 class Heaps(NamedTuple):
+    heap_count: int
     sizes: MutableSequence[int]
     nodes: MutableSequence[int]
-    """Place `p` of heap `h` is at `p * len(sizes) + h`."""
+    """Place `p` of heap `h` is at `p * heap_count + h`."""
     heap: MutableSequence[int]
     """For each node, like the rest: the heap that it is in, or `NONE`."""
     place: MutableSequence[int]
@@ -25,11 +26,11 @@ class Heaps(NamedTuple):
     @staticmethod
     def empty(count: int) -> "Heaps":
         sizes = array("i", [0]) * count
-        return Heaps(sizes, array("i"), array("i"), array("i"), array("d"), array("d"))
+        return Heaps(count, sizes, array("i"), array("i"), array("i"), array("d"), array("d"))
 
     def grow(self, nodes: int, places: int) -> None:
         """Make room for more nodes, and for more places in each heap."""
-        self.nodes.extend(array("i", [0]) * (places * len(self.sizes)))
+        self.nodes.extend(array("i", [0]) * (places * self.heap_count))
         self.heap.extend([NONE] * nodes)
         for column in (self.place, self.key, self.tie):
             column.extend([0] * nodes)
@@ -46,7 +47,7 @@ def put(heaps: Heaps, node: int, heap: int, key: float, tie: float) -> None:
         heaps.heap[node] = heap
         if old != NONE:
             sizes[old] -= 1
-            last = heaps.nodes[sizes[old] * len(sizes) + old]
+            last = heaps.nodes[sizes[old] * heaps.heap_count + old]
             if last != node:
                 _sift(heaps, last, old, heaps.place[node])
         if heap != NONE:
@@ -57,10 +58,26 @@ def put(heaps: Heaps, node: int, heap: int, key: float, tie: float) -> None:
         _sift(heaps, node, heap, heaps.place[node])
 
 
+def count_below(heaps: Heaps, heap: int, key: float) -> int:
+    """How many nodes have a smaller key. The walk visits only them and their children."""
+    count, place = 0, 1  # counted from 1, so that the children of p are 2p and 2p + 1
+    while place:
+        index = (place - 1) * heaps.heap_count + heap
+        if place <= heaps.sizes[heap] and heaps.key[heaps.nodes[index]] < key:
+            count, place = count + 1, 2 * place
+        else:
+            while place & 1:  # climb until there is a right sibling, or past the root
+                place >>= 1
+            if place:
+                place += 1
+    return count
+
+
 def _sift(heaps: Heaps, node: int, heap: int, place: int) -> None:
     """Move a node up or down from an empty place, to where it belongs."""
-    sizes, nodes, _, places, keys, ties = heaps
-    stride, size, key, tie, start = len(sizes), sizes[heap], keys[node], ties[node], place
+    nodes, places, keys, ties = heaps.nodes, heaps.place, heaps.key, heaps.tie
+    stride, size, start = heaps.heap_count, heaps.sizes[heap], place
+    key, tie = keys[node], ties[node]
     while place:
         above = (place - 1) >> 1
         other = nodes[above * stride + heap]

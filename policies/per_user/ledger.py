@@ -61,7 +61,7 @@ class Ledger(NamedTuple):
 
     @staticmethod
     def new(rules: PerUserRules, now: float) -> "Ledger":
-        numbers, classes = array("d", [0.0]) * (WATER + 1), len(rules.weight)
+        numbers, classes = array("d", [0.0]) * (WATER + 1), rules.class_count
         numbers[AT], numbers[POOL], numbers[STAY] = now, rules.k_max + rules.bucket, 1.0
         numbers[CAPACITY] = numbers[TROUGH] = rules.capacity
         counts, members = array("i", [0]) * (LEVEL + 1), array("i", [0]) * classes
@@ -79,6 +79,11 @@ def free(rules: PerUserRules, ledger: Ledger) -> float:
     """The capacity that no rate takes. Below zero, cuts are needed."""
     numbers, counts = ledger.numbers, ledger.counts
     return numbers[LIMIT] - numbers[ABOVE_SUM] - (counts[RATED] - counts[ABOVE]) * rules.minimum
+
+
+def allocated(rules: PerUserRules, ledger: Ledger) -> float:
+    """The sum of the rates."""
+    return ledger.numbers[LIMIT] - free(rules, ledger)
 
 
 def spare(ledger: Ledger) -> float:
@@ -159,7 +164,7 @@ def commit(rules: PerUserRules, ledger: Ledger, changed: MutableSequence[int]) -
     counts[OWED] = counts[DRAFTS] = 0
     level = numbers[WATER] = water_level(rules, ledger.members, counts[USERS], numbers[CAPACITY])
     numbers[LOG_SHARES] = 0.0
-    for group in range(len(rules.weight)):
+    for group in range(rules.class_count):
         members = ledger.members[group]
         if members:
             share = fair_share(rules, group, level)

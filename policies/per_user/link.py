@@ -213,7 +213,7 @@ class PerUserLink:
     @property
     def allocated(self) -> float:
         """The sum of the rates in force."""
-        return self._ledger.numbers[ledger.LIMIT] - ledger.free(self._rules, self._ledger)
+        return ledger.allocated(self._rules, self._ledger)
 
     @property
     def usable(self) -> float:
@@ -293,7 +293,7 @@ class PerUserLink:
         rules, book = self._rules, self._ledger
         if saved.minimum != rules.minimum:
             only = array("d", [saved.minimum]) * len(rules.ceiling)
-            rules = self._rules = rules._replace(minimum=saved.minimum, ceiling=only, steps=())
+            rules = self._rules = rules._replace(minimum=saved.minimum, ceiling=only, step_count=0)
         book.numbers[:SAVED], book.counts[LEVEL] = array("d", saved[-SAVED:]), saved.level
         book.numbers[AT] = min(saved.at, now)
         if saved.capacity >= saved.configured:  # no fade was reported

@@ -68,7 +68,7 @@ def decide(rules: PerUserRules, ledger: Ledger, floor: int, needed_only: bool) -
             if spare(ledger) < 1 or not _raise_one(rules, ledger, row, level):
                 break
             row = _row(rules, ledger)
-        if len(rules.steps):
+        if rules.step_count:
             take_turns(rules, ledger)
 
 
@@ -88,7 +88,7 @@ def next_decision(rules: PerUserRules, ledger: Ledger) -> float:
     if numbers[TROUGH] < 0.99 * numbers[CAPACITY]:
         wait = min(wait, 1.0)
     due = min(numbers[AT] + max(wait, 0.0) / rules.refill, release_waiting(rules, ledger))
-    if len(rules.steps):
+    if rules.step_count:
         due = min(due, next_turn(rules, ledger))
     return max(due, numbers[AT]) + _PAST + 1e-15 * abs(numbers[AT])
 
@@ -162,7 +162,7 @@ def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, level: float) -> b
     """Raise the user who gains most from what is free, or else the neediest, by cutting others."""
     aim, room = rules.table[row + t.RAISE], free(rules, ledger)
     best, best_rate, best_gain, neediest, need = NONE, 0.0, 0.0, NONE, 0.0
-    for group in range(len(rules.weight)):
+    for group in range(rules.class_count):
         node = top(ledger.heaps, POOREST + 2 * group)
         if node == NONE:
             continue
@@ -176,7 +176,7 @@ def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, level: float) -> b
         ):
             best, best_rate, best_gain = slot, rate, gain
         plenty = max(room, rules.weight[group] * level - ledger.rate[slot])
-        if len(rules.steps):
+        if rules.step_count:
             plenty = max(
                 plenty, rules.steps[step_above(rules, ledger.rate[slot])] - ledger.rate[slot]
             )
@@ -221,7 +221,7 @@ def _best_cut(
     best, best_rate, best_gain, without = NONE, 0.0, -math.inf, 0.0
     if slot != NONE:
         without = worth(rules, ledger, row, level, slot, aim, room)
-    for group in range(len(rules.weight)):
+    for group in range(rules.class_count):
         node = top(ledger.heaps, RICHEST + 2 * group)
         if node == NONE or node >> 1 == slot:
             continue

@@ -19,7 +19,7 @@ def water_level(rules: PerUserRules, members: Sequence[int], users: int, capacit
     Once all are at their ceilings, the level goes on rising in proportion to the capacity.
     """
     fixed, slope, level = users * rules.minimum, 0.0, 0.0
-    for index in range(len(rules.bends)):
+    for index in range(2 * rules.class_count):
         bend = rules.bend_of[index]
         group = bend >> 1
         count = members[group]
@@ -46,7 +46,7 @@ def round_down(rules: PerUserRules, group: int, rate: float) -> float:
         return rules.ceiling[group]
     if not rate > rules.minimum:
         return rules.minimum
-    if len(rules.steps):
+    if rules.step_count:
         return rules.steps[step_above(rules, rate) - 1]
     return max(float(math.floor(rate)), rules.minimum)
 
@@ -54,6 +54,6 @@ def round_down(rules: PerUserRules, group: int, rate: float) -> float:
 def step_above(rules: PerUserRules, rate: float) -> int:
     """The index of the first step above `rate`, or of the last step if none is."""
     index = 0
-    while index < len(rules.steps) - 1 and rules.steps[index] <= rate:
+    while index < rules.step_count - 1 and rules.steps[index] <= rate:
         index += 1
     return index

@@ -57,6 +57,9 @@ class PerUserRules(NamedTuple):
     bucket: int
     refill: float
     turn: float
+    step_count: int
+    class_count: int
+    """With class 0. Compiled code pads the arrays, so it can't take their lengths."""
     steps: Sequence[float]
     weight: Sequence[float]
     """For each class, like `ceiling`."""
@@ -87,6 +90,8 @@ class PerUserRules(NamedTuple):
             terms.bucket,
             terms.refill * time_scale,
             max(_TURN_TOKENS / terms.refill, _SHORTEST_TURN) / time_scale,
+            len(steps),
+            len(classes),
             array("d", steps),
             array("d", [each.weight for each in classes]),
             array("d", ceilings),

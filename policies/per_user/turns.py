@@ -19,7 +19,7 @@ from headend.policies.per_user.terms import PerUserRules
 
 def take_turns(rules: PerUserRules, ledger: Ledger) -> None:
     """In each class, the user who has been longest on the lowest step swaps with the highest."""
-    for group in range(len(rules.weight)):
+    for group in range(rules.class_count):
         if _turn_at(rules, ledger, group) <= ledger.numbers[AT] and _affordable(rules, ledger):
             poor = top(ledger.heaps, POOREST + 2 * group) >> 1
             rich = top(ledger.heaps, RICHEST + 2 * group) >> 1
@@ -32,7 +32,7 @@ def take_turns(rules: PerUserRules, ledger: Ledger) -> None:
 def next_turn(rules: PerUserRules, ledger: Ledger) -> float:
     due = math.inf
     if _affordable(rules, ledger):
-        for group in range(len(rules.weight)):
+        for group in range(rules.class_count):
             due = min(due, _turn_at(rules, ledger, group))
     return due
 

@@ -24,7 +24,7 @@ class Chunk(NamedTuple):
 
     start: Floats
     end: Floats
-    group: NDArray[np.int32]
+    group: NDArray[np.int64]
     capacity_at: Floats
     capacity: Floats
     until: float
@@ -52,7 +52,7 @@ def chunks(traffic: Traffic, capacity: float, rates: Rates, mix: Mix | None) -> 
     random = np.random.default_rng([traffic.seed if isinstance(traffic, Generated) else 0, 1])
     steps = _Capacity(traffic, capacity)
     for start, end in traffic.stays():
-        group = np.zeros(len(start), np.int32)
+        group = np.zeros(len(start), np.int64)
         if mix:
             parts = np.array(list(mix.values()), float)
             groups = [numbers.get(name, 0) for name in mix]
@@ -64,7 +64,7 @@ def chunks(traffic: Traffic, capacity: float, rates: Rates, mix: Mix | None) -> 
         done, last = done + len(start), max(last, float(end.max()))
         yield Chunk(start, end, group, *steps.up_to(start[-1]), float(start[-1]))
     if done:
-        yield Chunk(np.empty(0), np.empty(0), np.empty(0, np.int32), *steps.up_to(last), last)
+        yield Chunk(np.empty(0), np.empty(0), np.empty(0, np.int64), *steps.up_to(last), last)
 
 
 class _Capacity:

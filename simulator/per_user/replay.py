@@ -2,8 +2,8 @@
 
 import math
 from array import array
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, MutableSequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,9 @@ from headend.policies.per_user.ledger import AT, CAPACITY, USERS, Ledger
 from headend.policies.per_user.terms import PerUserRules
 from headend.simulator.per_user import rivals
 from headend.simulator.per_user.chunks import Chunk
+from headend.simulator.per_user.records import as_record
 from headend.simulator.per_user.rivals import Strategy
 from headend.simulator.traffic import Floats
-
-T = TypeVar("T", bound=tuple[Any, ...])
 
 DECISION = np.dtype([("time", "f8"), ("stay", "i8"), ("rate", "f8")])
 Decisions = NDArray[np.void]
@@ -33,61 +32,52 @@ _ROWS_AT_ONCE = 1 << 15
 
 class _Users(NamedTuple):
     leaving: Heaps
-    unused: NDArray[np.int32]
-    """A stack of slots: those from the count of users on are free."""
-    stay: NDArray[np.int64]
-    changed: Any
+    """Those present, by the ends of their stays."""
+    free_slots: MutableSequence[int]
+    """A stack: the slots from the count of users on are free."""
+    stay: MutableSequence[int]
+    """For each slot, the number of its stay."""
+    changed: MutableSequence[int]
 
 
 class PerUserReplay:
     """One link, which starts empty with full buckets."""
 
     def __init__(self, rules: PerUserRules, now: float, strategy: Strategy | None = None) -> None:
-        self._strategy = strategy or rivals.product()
-        book, leaving, slots = Ledger.new(rules, now), Heaps.empty(1), rules.k_max
-        book.grow(slots)
-        leaving.grow(slots, slots)
-        self.rules, self.ledger = _compilable(rules), _compilable(book)
-        unused = np.arange(slots, dtype=np.int32)
-        self._users = _Users(_compilable(leaving), unused, np.zeros(slots, np.int64), unused.copy())
+        state, leaving = Ledger.new(rules, now), Heaps.empty(1)
+        state.grow(rules.k_max)
+        leaving.grow(rules.k_max, rules.k_max)
+        slots = array("i", range(rules.k_max))
+        self._rules, self._ledger = as_record(rules), as_record(state)
+        self._users = as_record(_Users(leaving, slots, slots, slots))
+        self._strategy = strategy or Strategy.of(rivals.PRODUCT)
         self.totals = np.zeros(WAKE + 1)
         self.totals[WAKE] = math.inf
 
     def run(self, chunk: Chunk) -> Iterator[Decisions]:
         """Each array is overwritten by the next."""
-        rows, done = np.empty(_ROWS_AT_ONCE + self.rules.k_max, DECISION), False
-        cursor = np.zeros(2, np.int64)
+        link = self._rules, self._ledger, self._users, self._strategy, self.totals
+        rows, cursor = np.empty(_ROWS_AT_ONCE + self._rules.k_max, DECISION), np.zeros(2, np.int64)
+        done = False
         while not done:
-            state = self.rules, self.ledger, self._users, self._strategy, self.totals
-            count, done = _replay(*state, chunk, cursor, rows)
+            count, done = _replay(*link, chunk, cursor, rows)
             yield rows[:count]
 
     @property
     def now(self) -> float:
-        return self.ledger.numbers[AT]
+        return float(self._ledger.numbers[AT])
 
     @property
     def fair_efficiency(self) -> float:
-        numbers = self.ledger.numbers
+        numbers = self._ledger.numbers
         return math.exp(numbers[ledger.LOG_RATIO_TIME] / numbers[ledger.WEIGHT_TIME])
 
 
-def _compilable(parts: T) -> T:
-    """The same named tuple, with numpy's views of its arrays."""
-
-    def view(part: Any) -> Any:
-        if isinstance(part, tuple):
-            return _compilable(part)
-        return np.asarray(part) if isinstance(part, array) else part
-
-    return type(parts)(*map(view, parts))
-
-
-# Nothing here allocates, and counting references to so many arrays would take most of the time.
+# Nothing here allocates, so it needs no reference counts.
 @kernel(rule, gains, turns, ledger, estimates, shares, heaps, table, bucket, rivals, _nrt=False)
 def _replay(
     rules: PerUserRules,
-    book: Ledger,
+    state: Ledger,
     users: _Users,
     strategy: Strategy,
     totals: Floats,
@@ -97,91 +87,90 @@ def _replay(
 ) -> tuple[int, bool]:
     """Fill `rows`, and return how many there are and whether the chunk is finished.
 
-    At one instant, capacity goes first, then departures, then arrivals, and then one decision.
-    A refusal, or a capacity that is as it was, is no cause for one.
+    `cursor` holds the chunk's next arrival and next change of capacity. At one instant, capacity
+    goes first, then departures, then arrivals, and then one decision. A refusal, or a capacity that
+    is as it was, is no cause for one.
     """
-    came, step, count, leaving = cursor[0], cursor[1], 0, users.leaving
+    arrival, step, count = cursor[0], cursor[1], 0
+    numbers, counts, leaving = state.numbers, state.counts, users.leaving
     while count < _ROWS_AT_ONCE:
         due = totals[WAKE]
-        if came < len(chunk.start):
-            due = min(due, chunk.start[came])
+        if arrival < len(chunk.start):
+            due = min(due, chunk.start[arrival])
         if step < len(chunk.capacity_at):
             due = min(due, chunk.capacity_at[step])
-        if book.counts[USERS]:
+        if counts[USERS]:
             due = min(due, leaving.key[top(leaving, 0)])
         now = min(due, chunk.until)
-        seconds = now - book.numbers[AT]
-        totals[USER_TIME] += seconds * book.counts[USERS]
-        totals[RATE_TIME] += seconds * (book.numbers[ledger.LIMIT] - ledger.free(rules, book))
-        for group in range(len(rules.weight)):
-            share = shares.fair_share(rules, group, book.numbers[ledger.WATER])
-            totals[SHARE_TIME] += seconds * share * book.members[group]
-        totals[UNDER_HALF_TIME] += seconds * _under_half(rules, book)
-        estimates.advance(rules, book, now)
+        _integrate(rules, state, strategy, totals, now - numbers[AT])
+        estimates.advance(rules, state, now)
         if due > now:
             return count, True
-        capacity, news = book.numbers[CAPACITY], totals[WAKE] <= now
+
+        capacity = numbers[CAPACITY]
         while step < len(chunk.capacity_at) and chunk.capacity_at[step] <= now:
-            estimates.report_capacity(rules, book, chunk.capacity[step])
+            estimates.report_capacity(rules, state, chunk.capacity[step])
             step += 1
-        while book.counts[USERS] and leaving.key[top(leaving, 0)] <= now:
+        must_decide = totals[WAKE] <= now or numbers[CAPACITY] != capacity
+        while counts[USERS] and leaving.key[top(leaving, 0)] <= now:
             slot = top(leaving, 0)
             put(leaving, slot, NONE, 0.0, 0.0)
-            estimates.count_departure(book)
-            ledger.leave(rules, book, slot)
-            users.unused[book.counts[USERS]], news = slot, True
-        while came < len(chunk.start) and chunk.start[came] <= now:
-            if book.counts[USERS] < shares.users_that_fit(rules, book.numbers[CAPACITY]):
-                slot = users.unused[book.counts[USERS]]
+            estimates.count_departure(state)
+            ledger.leave(rules, state, slot)
+            users.free_slots[counts[USERS]] = slot
+            must_decide = True
+        while arrival < len(chunk.start) and chunk.start[arrival] <= now:
+            if counts[USERS] < shares.users_that_fit(rules, numbers[CAPACITY]):
+                slot = users.free_slots[counts[USERS]]
                 users.stay[slot] = totals[ADMITTED] + totals[DENIED]
-                put(leaving, slot, 0, chunk.end[came], float(users.stay[slot]))
-                estimates.count_arrival(book)
-                ledger.join(rules, book, slot, chunk.group[came])
+                put(leaving, slot, 0, chunk.end[arrival], float(users.stay[slot]))
+                estimates.count_arrival(state)
+                ledger.join(rules, state, slot, chunk.group[arrival])
                 totals[ADMITTED] += 1
+                must_decide = True
             else:
                 totals[DENIED] += 1
-            came += 1
-        if not (news or book.counts[ledger.DRAFTS] or book.numbers[CAPACITY] != capacity):
+            arrival += 1
+        if not must_decide:
             continue
+
         if strategy.kind == rivals.PRODUCT:
-            rule.decide(rules, book, 0, False)
+            rule.decide(rules, state, 0, False)
         elif strategy.kind == rivals.SCHEDULE:
-            totals[WAKE] = rivals.follow_schedule(rules, book, leaving, strategy)
+            totals[WAKE] = rivals.follow_schedule(rules, state, strategy)
         else:
-            totals[WAKE] = rivals.hold_and_raise(rules, book, leaving, strategy)
-        totals[RETUNES] += book.counts[ledger.OWED]
-        for index in range(ledger.commit(rules, book, users.changed)):
-            slot = max(users.changed[index], ~users.changed[index])
-            row, count = rows[count], count + 1
-            row.time, row.stay, row.rate = now, users.stay[slot], book.rate[slot]
+            totals[WAKE] = rivals.hold_and_raise(rules, state, leaving, strategy)
+        totals[RETUNES] += counts[ledger.OWED]
+        for index in range(ledger.commit(rules, state, users.changed)):
+            entry = users.changed[index]
+            slot = entry if entry >= 0 else ~entry
+            row = rows[count]
+            row.time, row.stay, row.rate = now, users.stay[slot], state.rate[slot]
+            count += 1
         if strategy.kind == rivals.PRODUCT:
-            totals[WAKE] = rule.next_decision(rules, book)
-    cursor[0], cursor[1] = came, step
+            totals[WAKE] = rule.next_decision(rules, state)
+    cursor[0], cursor[1] = arrival, step
     return count, False
 
 
-@kernel(ledger, shares, _nrt=False)
-def _under_half(rules: PerUserRules, book: Ledger) -> int:
-    """How many are under half of their fair share. Of the poorest, only those are visited.
-
-    Exactly half is common, so a rate may be short of it by the 1 bps that rounding takes.
-    """
-    nodes, sizes, level = book.heaps.nodes, book.heaps.sizes, book.numbers[ledger.WATER]
-    count = 0
-    for place in range(sizes[ledger.WAITING]):
-        slot = nodes[place * len(sizes) + ledger.WAITING] >> 1
-        count += book.rate[slot] < shares.fair_share(rules, book.group[slot], level) / 2 - 1
-    for group in range(len(rules.weight)):
-        heap, half = ledger.POOREST + 2 * group, shares.fair_share(rules, group, level) / 2 - 1
-        place = 1  # counted from 1, so that the children of p are 2p and 2p + 1
-        while place:
-            if (
-                place <= sizes[heap]
-                and book.rate[nodes[(place - 1) * len(sizes) + heap] >> 1] < half
-            ):
-                count, place = count + 1, 2 * place
-            else:
-                while place & 1:
-                    place >>= 1
-                place += place > 0
-    return count
+@kernel(ledger, shares, heaps, rivals, _nrt=False)
+def _integrate(
+    rules: PerUserRules, state: Ledger, strategy: Strategy, totals: Floats, seconds: float
+) -> None:
+    """Add a time in which nothing changed to `totals`."""
+    water, under_half = state.numbers[ledger.WATER], 0
+    totals[USER_TIME] += seconds * state.counts[USERS]
+    totals[RATE_TIME] += seconds * ledger.allocated(rules, state)
+    for group in range(rules.class_count):
+        share = shares.fair_share(rules, group, water)
+        totals[SHARE_TIME] += seconds * share * state.members[group]
+        half = share / 2 - 1  # exactly half is common, and rounding may take 1 bps off a rate
+        if strategy.kind != rivals.SCHEDULE:
+            under_half += heaps.count_below(state.heaps, ledger.POOREST + 2 * group, half)
+        elif rivals.scheduled_rate(rules, strategy, group) < half:
+            under_half += state.members[group]
+    # Users with fewer than two tokens are in no class's heap.
+    for place in range(state.heaps.sizes[ledger.WAITING]):
+        slot = state.heaps.nodes[place * state.heaps.heap_count + ledger.WAITING] >> 1
+        under_half += state.rate[slot] < shares.fair_share(rules, state.group[slot], water) / 2 - 1
+    totals[UNDER_HALF_TIME] += seconds * under_half

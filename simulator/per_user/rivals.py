@@ -15,11 +15,14 @@ import numpy as np
 from headend.policies.per_user.heaps import NONE, Heaps, top
 from headend.policies.per_user.ledger import (
     ABOVE,
+    ABOVE_SUM,
     AT,
     CAPACITY,
     DRAFTS,
     LAST_TOKEN,
     LIMIT,
+    LOG_RATES,
+    OWED,
     RICHEST,
     USERS,
     Ledger,
@@ -43,83 +46,105 @@ class Strategy(NamedTuple):
     rates: Floats
     hold: float
     headroom: float
-    state: Floats
+    progress: Floats
+    """The place in the schedule, when the hold ends, and the lowest water level during it."""
 
-
-def product() -> Strategy:
-    return Strategy(PRODUCT, np.empty(0), np.empty(0), 0.0, 0.0, np.zeros(3))
+    @staticmethod
+    def of(kind: int) -> "Strategy":
+        return Strategy(kind, np.empty(0), np.empty(0), 0.0, 0.0, np.array([0.0, -np.inf, 0.0]))
 
 
 def scheduled(first: float, times: Floats, rates: Floats) -> Strategy:
     """Everyone has `first`, and then each rate from its time on."""
     times, rates = np.concatenate(([-np.inf], times, [np.inf])), np.append(first, rates)
-    return product()._replace(kind=SCHEDULE, times=times, rates=rates)
+    return Strategy.of(SCHEDULE)._replace(times=times, rates=rates)
 
 
 def holding(hold: float, headroom: float) -> Strategy:
-    state = np.array([0.0, -np.inf, 0.0])
-    return product()._replace(kind=HOLD, hold=hold, headroom=headroom, state=state)
+    return Strategy.of(HOLD)._replace(hold=hold, headroom=headroom)
 
 
-def follow_schedule(rules: PerUserRules, book: Ledger, present: Heaps, rival: Strategy) -> float:
-    """Draft the rates, and return when to decide again. `present` holds every user's slot."""
-    place = before = int(rival.state[_PLACE])
-    while rival.times[place + 1] <= book.numbers[AT]:
+def scheduled_rate(rules: PerUserRules, rival: Strategy, group: int) -> float:
+    return round_down(rules, group, rival.rates[int(rival.progress[_PLACE])])
+
+
+def follow_schedule(rules: PerUserRules, ledger: Ledger, rival: Strategy) -> float:
+    """Count the retunes, and return when to decide again.
+
+    So that an update need not visit every user, each stays at the minimum in the ledger, and only
+    the ledger's sums are set to the scheduled rates.
+    """
+    place = int(rival.progress[_PLACE])
+    previous = rival.rates[place]
+    while rival.times[place + 1] <= ledger.numbers[AT]:
         place += 1
-    rival.state[_PLACE] = place
-    for index in range(book.counts[DRAFTS if place == before else USERS]):
-        slot = book.drafts[index] if place == before else present.nodes[index]
-        draft(rules, book, slot, round_down(rules, book.group[slot], rival.rates[place]))
+    rival.progress[_PLACE] = place
+    for index in range(ledger.counts[DRAFTS]):
+        slot = ledger.drafts[index]
+        draft(rules, ledger, slot, rules.minimum)
+        group = ledger.group[slot]
+        if scheduled_rate(rules, rival, group) != round_down(rules, group, previous):
+            ledger.counts[OWED] -= 1  # it is counted with its class below, but is a first rate
+    ledger.numbers[ABOVE_SUM] = ledger.numbers[LOG_RATES] = 0.0
+    for group in range(rules.class_count):
+        members, rate = ledger.members[group], scheduled_rate(rules, rival, group)
+        ledger.numbers[ABOVE_SUM] += members * (rate - rules.minimum)
+        ledger.numbers[LOG_RATES] += members * rules.weight[group] * math.log(rate)
+        if rate != round_down(rules, group, previous):
+            ledger.counts[OWED] += members
     return float(rival.times[place + 1])
 
 
-def hold_and_raise(rules: PerUserRules, book: Ledger, present: Heaps, rival: Strategy) -> float:
-    numbers, users, state = book.numbers, book.counts[USERS], rival.state
+def hold_and_raise(rules: PerUserRules, ledger: Ledger, present: Heaps, rival: Strategy) -> float:
+    """Draft the rates, and return when to decide again. `present` holds every user's slot."""
+    numbers, users, progress = ledger.numbers, ledger.counts[USERS], rival.progress
     if not users:
         return math.inf
     numbers[LIMIT] = numbers[CAPACITY]
-    release_waiting(rules, book)
-    level = water_level(rules, book.members, users, numbers[CAPACITY] * (1 - rival.headroom))
-    newcomers = book.counts[DRAFTS]
+    release_waiting(rules, ledger)
+    level = water_level(rules, ledger.members, users, numbers[CAPACITY] * (1 - rival.headroom))
+    newcomers = ledger.counts[DRAFTS]
     for index in range(newcomers):
-        slot = book.drafts[index]
-        draft(rules, book, slot, rules.minimum)
-        _cut(rules, book, level, _share(rules, book, slot, level) - rules.minimum)
-        _raise(rules, book, slot, level)
-    _cut(rules, book, level, 0.0)
-    state[_LOWEST] = min(state[_LOWEST], level)
-    if numbers[AT] >= state[_HELD_UNTIL]:
+        slot = ledger.drafts[index]
+        draft(rules, ledger, slot, rules.minimum)
+        _cut(rules, ledger, level, _share(rules, ledger, slot, level) - rules.minimum)
+        _raise(rules, ledger, slot, level)
+    _cut(rules, ledger, level, 0.0)
+    progress[_LOWEST] = min(progress[_LOWEST], level)
+    if numbers[AT] >= progress[_HELD_UNTIL]:
         for index in range(users):
-            _raise(rules, book, present.nodes[index], state[_LOWEST])
-        state[_HELD_UNTIL], state[_LOWEST] = numbers[AT] + rival.hold, level
-    return float(state[_HELD_UNTIL])
+            _raise(rules, ledger, present.nodes[index], progress[_LOWEST])
+        progress[_HELD_UNTIL], progress[_LOWEST] = numbers[AT] + rival.hold, level
+    return float(progress[_HELD_UNTIL])
 
 
-def _share(rules: PerUserRules, book: Ledger, slot: int, level: float) -> float:
-    return round_down(rules, book.group[slot], level * rules.weight[book.group[slot]])
+def _share(rules: PerUserRules, ledger: Ledger, slot: int, level: float) -> float:
+    return round_down(rules, ledger.group[slot], level * rules.weight[ledger.group[slot]])
 
 
-def _raise(rules: PerUserRules, book: Ledger, slot: int, level: float) -> None:
-    most = round_down(rules, book.group[slot], book.rate[slot] + free(rules, book))
-    rate = min(_share(rules, book, slot, level), most)
-    if rate > _WORTH_A_RAISE * book.rate[slot] and may_exceed_minimum(rules, book, slot):
-        draft(rules, book, slot, rate)
+def _raise(rules: PerUserRules, ledger: Ledger, slot: int, level: float) -> None:
+    most = round_down(rules, ledger.group[slot], ledger.rate[slot] + free(rules, ledger))
+    rate = min(_share(rules, ledger, slot, level), most)
+    if rate > _WORTH_A_RAISE * ledger.rate[slot] and may_exceed_minimum(rules, ledger, slot):
+        draft(rules, ledger, slot, rate)
 
 
-def _cut(rules: PerUserRules, book: Ledger, level: float, wanted: float) -> None:
+def _cut(rules: PerUserRules, ledger: Ledger, level: float, wanted: float) -> None:
     """Free `wanted` if spare tokens allow, and in any case as much as Room needs."""
-    while book.counts[ABOVE] and free(rules, book) < wanted:
+    while ledger.counts[ABOVE] and free(rules, ledger) < wanted:
         richest, most = NONE, 0.0
-        for group in range(len(rules.weight)):
-            node = top(book.heaps, RICHEST + 2 * group)
-            if node != NONE and book.rate[node >> 1] > most * _share(rules, book, node >> 1, level):
+        for group in range(rules.class_count):
+            node = top(ledger.heaps, RICHEST + 2 * group)
+            if node != NONE and ledger.rate[node >> 1] > most * _share(
+                rules, ledger, node >> 1, level
+            ):
                 richest = node >> 1
-                most = book.rate[richest] / _share(rules, book, richest, level)
-        if most > 1 and may_exceed_minimum(rules, book, richest):
-            draft(rules, book, richest, _share(rules, book, richest, level))
-        elif free(rules, book) >= 0:
+                most = ledger.rate[richest] / _share(rules, ledger, richest, level)
+        if most > 1 and may_exceed_minimum(rules, ledger, richest):
+            draft(rules, ledger, richest, _share(rules, ledger, richest, level))
+        elif free(rules, ledger) >= 0:
             return
-        elif most <= 1 and book.heaps.sizes[LAST_TOKEN]:
-            draft(rules, book, top(book.heaps, LAST_TOKEN) >> 1, rules.minimum)
+        elif most <= 1 and ledger.heaps.sizes[LAST_TOKEN]:
+            draft(rules, ledger, top(ledger.heaps, LAST_TOKEN) >> 1, rules.minimum)
         else:
-            draft(rules, book, richest, rules.minimum)
+            draft(rules, ledger, richest, rules.minimum)

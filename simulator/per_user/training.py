@@ -110,7 +110,7 @@ def random_trial(random: np.random.Generator, steps: bool) -> Trial:
     classes = {str(weight): UserClass(weight) for weight in weights}
     rates = Rates(_MINIMUM, most, tuple(ladder) if steps else (), classes)
     terms = Terms(capacity, k_min, k_max, budget, int(random.choice([4, 10, 10, 10, 10, 20])))
-    group = random.integers(len(weights) + 1, size=len(start), dtype=np.int32)
+    group = random.integers(len(weights) + 1, size=len(start), dtype=np.int32).astype(np.int64)
     changes = 0  # of the capacity, which walks at random among four depths
     if random.random() < 0.2:
         changes = int(min(start[-1] * budget * between(0.03, 6), len(start)))
