@@ -135,11 +135,11 @@ def _cut(rules: PerUserRules, ledger: Ledger, level: float, wanted: float) -> No
         richest, most = NONE, 0.0
         for group in range(rules.class_count):
             node = top(ledger.heaps, RICHEST + 2 * group)
-            if node != NONE and ledger.rate[node >> 1] > most * _share(
-                rules, ledger, node >> 1, level
-            ):
-                richest = node >> 1
-                most = ledger.rate[richest] / _share(rules, ledger, richest, level)
+            if node != NONE:
+                slot = node >> 1
+                share = _share(rules, ledger, slot, level)
+                if ledger.rate[slot] > most * share:
+                    richest, most = slot, ledger.rate[slot] / share
         if most > 1 and may_exceed_minimum(rules, ledger, richest):
             draft(rules, ledger, richest, _share(rules, ledger, richest, level))
         elif free(rules, ledger) >= 0:

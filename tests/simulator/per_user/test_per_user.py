@@ -16,6 +16,8 @@ from headend.controller.core.engine import Engine
 from headend.controller.core.inputs import Arrival, CapacityReport, Departure, Heartbeat, LinkEvents
 from headend.controller.core.outputs import RateUpdate
 from headend.policies.per_user import table
+from headend.policies.per_user.terms import MAX_CLASSES, MAX_STEPS
+from headend.policies.terms import MAX_CHANNELS
 from headend.simulator import traffic
 from headend.simulator.per_user import rivals, training
 from headend.simulator.per_user.score import LinkTraffic, score
@@ -139,6 +141,31 @@ def test_an_equal_link_scores_as_the_equal_rival_does():
     rival = simulate(config(PLAIN), DAY, capacity=fades, rivals="equal").rivals["equal"]
     for name in ("fair_efficiency", "retunes_per_stay", "under_half_share", "denied_share"):
         assert getattr(equal, name) == pytest.approx(getattr(rival, name), rel=1e-4)
+
+
+def test_a_schedule_worked_by_hand():
+    """A basic user stops at 4 Mbps, so a change above that doesn't retune it."""
+    entry = read(config(PLAIN)).entries[0]
+    classes = traffic.Classes(["basic", "gold"], np.array([0, 1, 1, 1]))
+    trace = traffic.Trace(np.array([0.0, 0, 20, 30]), np.full(4, 99.0), classes=classes)
+    schedule = rivals.scheduled(8 * M, np.array([10.0, 20]), np.array([5 * M, 3 * M]))
+    got = score(LinkTraffic(entry.terms, entry.rates, trace), schedule)
+    assert got.retunes == 1 + 2
+    assert got.bandwidth_bps == pytest.approx((12 + 9 + 9) * M / 7)
+    assert got.under_half_share == pytest.approx(2 / 7)  # the shares are 4, 8 and 8 Mbps
+    log_ratios = 5 * math.log(5 / 8) + 2 * math.log(3 / 4) + 10 * math.log(3 / 8)
+    assert got.fair_efficiency == pytest.approx(math.exp(log_ratios / (7 + 7 + 12)))
+
+
+def test_the_largest_link_fits_the_compiled_record():
+    classes = {f"c{number}": {"weight": number + 1} for number in range(MAX_CLASSES)}
+    steps = [M * (1 + number / 10) for number in range(MAX_STEPS)]
+    link = {"capacity": MAX_CHANNELS * M, "steps": steps, "updates_per_hour": 30}
+    link |= {"sharing": "per-user", "classes": classes}
+    load = headend.Load(2 * MAX_CHANNELS, holding=180, hours=0.05)
+    got = simulate(config(link), load, mix=dict.fromkeys(classes, 1))
+    assert got.denied_share > 0.05
+    assert 0.7 < got.fair_efficiency <= 1
 
 
 @pytest.mark.parametrize("link", [PLAIN, STEPS])
