@@ -111,7 +111,8 @@ class Daemon:
     def stop(self, release: bool = False) -> None:
         """Make `run` return, if it is connected. With `release`, links are left at k_max."""
         self._stopping = True
-        self._inputs += [MessagesLost()] * release
+        if release:
+            self._inputs.append(MessagesLost())
         if self.connection:
             self.connection.session.interrupt()
 
@@ -122,10 +123,8 @@ class Daemon:
         """One connection's work. Returns once told to stop, or raises `client.Disconnected`."""
         known_rates = await self._prepare()
         broker, metadata = self.profiles.config.broker, self.engine.metadata
-        session_id, will = (
-            _session_id(metadata.store, self._topics),
-            client.Will(self._topics.status, b"offline"),
-        )
+        session_id = _session_id(metadata.store, self._topics)
+        will = client.Will(self._topics.status, b"offline")
         async with client.connect(broker, session_id, will, persistent=True) as session:
             log.info("connected", broker=broker.url, session_resumed=session.resumed)
             receiver = Receiver(
@@ -156,7 +155,9 @@ class Daemon:
         if self.store.has_rows and not session.resumed:
             self._note_loss("the broker did not keep the daemon's session")
         # Saved before subscribing, or a crash now would find a session and trust it.
-        self._inputs += [Outage(), BacklogStarts(), *[MessagesLost()] * (not session.resumed)]
+        self._inputs += [Outage(), BacklogStarts()]
+        if not session.resumed:
+            self._inputs.append(MessagesLost())
         output = self._step_engine(connection, [])
         await connection.publisher.publish(output)
         _log_updates(output.updates)
@@ -202,7 +203,8 @@ class Daemon:
         changed = (
             bool(output.records) or translator.applied > store.applied or self.detector.must_save
         )
-        if idle > _RETRY_DISK if was_failing else changed or idle > _SAVE_CLOCK:
+        due = (idle > _RETRY_DISK) if was_failing else (changed or idle > _SAVE_CLOCK)
+        if due:
             self._commit(output)
         if store.failing and not was_failing:
             safe = engine.step([SavingFails()], self.clock.now(), time.time())
@@ -216,7 +218,8 @@ class Daemon:
         return output
 
     def _note_loss(self, cause: str) -> None:
-        self.losses = self.losses[0] + 1 if self.losses else 1, time.time(), cause
+        count = self.losses[0] if self.losses else 0
+        self.losses = count + 1, time.time(), cause
 
     def _commit(self, output: Output) -> None:
         cursor, metadata = self.detector.cursor, self.engine.metadata

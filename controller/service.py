@@ -140,6 +140,7 @@ def _check_reloadable(running: Profiles, read: Profiles) -> None:
     changed = [
         key for key in ("broker", "http", "state_dir") if getattr(old, key) != getattr(new, key)
     ]
-    changed += ["prefix"] * (old.topics.prefix != new.topics.prefix)
+    if old.topics.prefix != new.topics.prefix:
+        changed.append("prefix")
     if changed:
         raise InputError(f"{new.path}: {' and '.join(changed)} changed. That needs a restart.")

@@ -236,18 +236,15 @@ class Engine:
             link = Link.new(name, profile, now, self._ts)
         if self.metadata.lost_at is not None:
             link.sharing.forfeit_tokens(self.metadata.lost_at, now)
-        self.links[name], self._unpublished[name], link.outage_at = (
-            link,
-            link.state,
-            self._outage_at,
-        )
+        link.outage_at = self._outage_at
+        self.links[name], self._unpublished[name] = link, link.state
         return link
 
     def _retire(self, state: LinkState, roster: Roster, now: float) -> None:
         if state.per_user:
             users = [*roster.members(), *roster.changed, *roster.newly_cleared]
             self._output.rates += (RateCleared(state.name, user) for user in dict.fromkeys(users))
-            state.per_user, state.tokens, state.tokens_at = None, 0.0, now
+            state.end_per_user(now)
         if state.channels != state.k_max:
             state.spend(state.k_max, "released", now, self._ts)
             self._unpublished[state.name] = state

@@ -77,12 +77,6 @@ class Link:
         else:
             self.sharing = self._make_sharing(now)
 
-    def withdraw_rates(self, now: float) -> None:
-        """Its users fall back to the count's rate, and that may take their last tokens."""
-        if self.state.per_user:
-            self.roster.clear_all_rates(now)
-            self.state.per_user, self.state.tokens, self.state.tokens_at = None, 0.0, now
-
     def apply(self, batch: LinkEvents, most: int, now: float, live: bool, output: Output) -> int:
         """Returns how many of the events were applied, pins aside.
 
@@ -208,7 +202,9 @@ class Link:
     def _make_sharing(self, now: float) -> EqualSharing:
         if self.profile.per_user:
             return PerUserSharing(self.state, self.roster, self.statistics, self.profile, now)
-        self.withdraw_rates(now)
+        if self.state.per_user:
+            self.roster.clear_all_rates(now)
+            self.state.end_per_user(now)
         return EqualSharing(self.state, self.statistics, self.profile, now)
 
     def _exceeds(self, event: Event, most: int) -> bool:
@@ -244,7 +240,8 @@ class Link:
 
     def _pin(self, pin: Pin, now: float) -> None:
         state, self.sharing.unsaved = self.state, True
-        state.pin, state.pin_ends = pin.pin or 0, now + (pin.seconds or 0) if pin.pin else 0.0
+        state.pin = pin.pin or 0
+        state.pin_ends = now + (pin.seconds or 0) if pin.pin else 0.0
 
     def _note_unreliable(self, batch: LinkEvents, now: float) -> None:
         # A lost heartbeat misleads nobody, and presence is read again after an outage.
@@ -270,7 +267,8 @@ class Link:
             if isinstance(event, Snapshot):
                 events += map(Heartbeat, filter(current, event.users))
             elif isinstance(event, CapacityReport):
-                events += [event] * (self._capacity_at <= self.outage_at)
+                if self._capacity_at <= self.outage_at:
+                    events.append(event)
             elif isinstance(event, Reset) or (not isinstance(event, Pin) and current(event.user)):
                 events.append(event)
         return events

@@ -180,11 +180,8 @@ class PerUserSharing(EqualSharing):
             if grant.labels != self._labels(user, member):
                 self._grant(user, "details", ts)
             elif (grant.tokens, grant.tokens_at) != (tokens, tokens_at):
-                grant.tokens, grant.tokens_at, self._roster.changed[user] = (
-                    tokens,
-                    tokens_at,
-                    member,
-                )
+                grant.tokens, grant.tokens_at = tokens, tokens_at
+                self._roster.changed[user] = member
 
     def _labels(self, user: str, member: Member) -> Labels:
         link = self._link

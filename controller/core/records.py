@@ -86,6 +86,10 @@ class LinkState(Struct, array_like=True, omit_defaults=True, gc=False):
         self.tokens, self.tokens_at = self.tokens_now(now) - 1, now
         self.channels, self.seq, self.reason, self.ts = channels, self.seq + 1, reason, ts
 
+    def end_per_user(self, now: float) -> None:
+        """Users fall back to the count's rate, and that may take their last tokens."""
+        self.per_user, self.tokens, self.tokens_at = None, 0.0, now
+
 
 class Record(Struct, array_like=True, omit_defaults=True, gc=False):
     """One link's changes. Most events change only users and the estimate, so `state` is optional.

@@ -108,13 +108,8 @@ class Roster:
     """A set of users, never a counter, so that a repeated event changes nothing."""
 
     __slots__ = (
-        "absent",
-        "changed",
-        "cleared",
-        "displaced",
-        "newly_cleared",
-        "newly_granted",
-        "present",
+        *("absent", "changed", "cleared", "displaced"),
+        *("newly_cleared", "newly_granted", "present"),
     )
 
     def __init__(self) -> None:

@@ -98,7 +98,8 @@ class RateTable:
         for key in self._changed:
             old, new = self.rates.get(key), self._published.get(key)
             if new is None:
-                first += [RateCleared(*key)] * bool(self.rates.pop(key, None))
+                if self.rates.pop(key, None):
+                    first.append(RateCleared(*key))
                 continue
             most = new.min_rate_bps if not (old and trusted) else old.rate_bps
             if not up_to_date and new.rate_bps > most:

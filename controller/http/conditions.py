@@ -26,8 +26,9 @@ def conditions(link: Link, efficiency: float | None, now: float) -> list[str]:
         found.append("pinned")
     # Good tables run the bucket low, and that matters only if users have lost by it, and still do.
     losing = efficiency is not None and efficiency < _EFFICIENT
-    if not found and losing and tally.used < _EFFICIENT * tally.ideal:
-        found += ["starved"] * (link.sharing.tokens(now) < 2)
+    still_losing = losing and tally.used < _EFFICIENT * tally.ideal
+    if not found and still_losing and link.sharing.tokens(now) < 2:
+        found.append("starved")
     return found or ["ok"]
 
 

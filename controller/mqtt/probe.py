@@ -62,7 +62,7 @@ class LossDetector:
         self.cause = ""
         """Of the latest loss."""
         self._heard = {cursor.daemon: cursor.number} if cursor else {}
-        self._sent = self._sent_earlier = self._echoed = self._marker = self._preconnect = 0
+        self._sent = self._sent_earlier = self._echoed = self._backlog_probe = self._preconnect = 0
         self._echoed_at, self._queue_limit = -math.inf, math.inf
         self._positions: deque[tuple[int, int]] = deque(maxlen=100_000)
         self._awaits_preconnect = self._ever_echoed = self._checked = False
@@ -84,7 +84,7 @@ class LossDetector:
 
     def start_backlog(self) -> None:
         """Treat all that comes before the next probe as a backlog."""
-        self.draining, self._marker = True, self._sent + 1
+        self.draining, self._backlog_probe = True, self._sent + 1
 
     def preconnect_probe(self) -> Probe:
         self._preconnect -= 1
@@ -124,7 +124,7 @@ class LossDetector:
         elif probe.number > self._echoed:
             cause = self._check_echo(probe.number, received) or cause
             self._echoed, self._echoed_at, self._ever_echoed = probe.number, now, True
-            if self.draining and probe.number >= self._marker:
+            if self.draining and probe.number >= self._backlog_probe:
                 self.draining, found = False, Finding.BACKLOG_ENDED
         self.must_save |= self.outstanding
         if cause:

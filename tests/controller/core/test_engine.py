@@ -4,21 +4,10 @@ import math
 
 import pytest
 
-from headend.controller.core.inputs import (
-    MessagesLost,
-    SavingFails,
-    SavingWorks,
-    StateLost,
-)
-from tests.controller.harness import (
-    Core,
-    arrivals,
-    event,
-    message,
-    snapshot,
-)
+from headend.controller.core.inputs import MessagesLost, SavingFails, SavingWorks, StateLost
+from tests.controller.harness import Core, arrivals, event, message, snapshot
 
-STAY, TOKEN = 180, 72  # seconds, on the small link
+TOKEN = 72  # seconds, on the small link
 
 
 def test_an_unmatched_link_is_released_and_returns_with_no_new_tokens():

@@ -3,22 +3,10 @@
 import msgspec
 import pytest
 
-from headend.controller.core.inputs import (
-    BacklogEnds,
-    BacklogStarts,
-    StateLost,
-)
+from headend.controller.core.inputs import BacklogEnds, BacklogStarts, StateLost
 from headend.policies.policy import Policy
 from headend.policies.terms import Terms
-from tests.controller.harness import (
-    LARGE,
-    SMALL,
-    Core,
-    arrivals,
-    event,
-    message,
-    snapshot,
-)
+from tests.controller.harness import LARGE, SMALL, Core, arrivals, event, message, snapshot
 
 STAY, TOKEN = 180, 72  # seconds, on the small link
 

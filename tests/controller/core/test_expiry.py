@@ -2,11 +2,7 @@
 
 import pytest
 
-from headend.controller.core.inputs import (
-    BacklogEnds,
-    BacklogStarts,
-    MessagesLost,
-)
+from headend.controller.core.inputs import BacklogEnds, BacklogStarts, MessagesLost
 from tests.controller.harness import (
     LARGE,
     Core,

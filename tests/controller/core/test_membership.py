@@ -3,22 +3,12 @@
 import pytest
 
 from headend.controller import limits
-from headend.controller.core.inputs import (
-    BacklogEnds,
-)
+from headend.controller.core.inputs import BacklogEnds
 from headend.controller.mqtt.payloads import Message
 from headend.policies.terms import Terms
-from tests.controller.harness import (
-    LARGE,
-    Core,
-    arrivals,
-    event,
-    heartbeats,
-    presence,
-    snapshot,
-)
+from tests.controller.harness import LARGE, Core, arrivals, event, heartbeats, presence, snapshot
 
-STAY, TOKEN = 180, 72  # seconds, on the small link
+STAY = 180  # seconds, on the small link
 
 
 def test_the_departure_of_an_old_connection_is_ignored():

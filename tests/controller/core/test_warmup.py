@@ -4,19 +4,10 @@ import math
 
 import pytest
 
-from headend.controller.core.inputs import (
-    MessagesLost,
-)
+from headend.controller.core.inputs import MessagesLost
 from headend.controller.core.warmup import Warmup
 from headend.policies.terms import Terms
-from tests.controller.harness import (
-    LARGE,
-    Core,
-    arrivals,
-    departures,
-    event,
-    snapshot,
-)
+from tests.controller.harness import LARGE, Core, arrivals, departures, event, snapshot
 
 STAY = 180
 

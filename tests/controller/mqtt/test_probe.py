@@ -121,7 +121,7 @@ def test_an_earlier_runs_probe_that_is_resent_late_shows_no_second_daemon():
     assert detector.hear(old, False, 0, 0.0) == Finding.OLDER_DAEMON
 
 
-def test_a_cursor_that_no_later_probe_vouches_for_must_be_saved():
+def test_a_cursor_that_no_later_probe_accounts_for_must_be_saved():
     detector, own = resumed_after(None)
     for probe in own:
         detector.hear(probe, False, 0, 0.0)
