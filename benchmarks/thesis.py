@@ -30,29 +30,30 @@ LOADS = {SMALL: 4.4, LARGE: 84.01}
 THESIS_ESTIMATOR = Estimator(gain=0.01, hysteresis=1)
 
 # As printed in the thesis: updates an hour (AUR), then Mbps (AB).
+# fmt: off
 TABULAR = {
-    **{10: (10.0, 0.2383), 20: (20.0, 0.2762), 30: (30.0, 0.3052), 40: (39.996, 0.3286)},
-    **{50: (50.0, 0.34), 60: (59.95, 0.3448), 70: (69.396, 0.3518), 80: (77.198, 0.3608)},
-    **{90: (81.697, 0.3673), 100: (85.775, 0.3721), 110: (85.56, 0.3804)},
+    10: (10.0, 0.2383), 20: (20.0, 0.2762), 30: (30.0, 0.3052), 40: (39.996, 0.3286),
+    50: (50.0, 0.34), 60: (59.95, 0.3448), 70: (69.396, 0.3518), 80: (77.198, 0.3608),
+    90: (81.697, 0.3673), 100: (85.775, 0.3721), 110: (85.56, 0.3804),
 }
 APPROXIMATED = {
-    **{10: (10.0, 0.2375), 20: (20.0, 0.2909), 30: (30.0, 0.3201), 40: (38.8, 0.3351)},
-    **{50: (46.715, 0.3509), 60: (54.159, 0.3618), 70: (60.986, 0.366), 80: (79.717, 0.3633)},
-    **{90: (89.699, 0.3638), 100: (71.273, 0.3802), 110: (108.613, 0.3648)},
+    10: (10.0, 0.2375), 20: (20.0, 0.2909), 30: (30.0, 0.3201), 40: (38.8, 0.3351),
+    50: (46.715, 0.3509), 60: (54.159, 0.3618), 70: (60.986, 0.366), 80: (79.717, 0.3633),
+    90: (89.699, 0.3638), 100: (71.273, 0.3802), 110: (108.613, 0.3648),
 }
 TABLE_4_2 = {"svc": (110.651, 0.3988), "pvp": (0, 0.2)}
 TABLE_4_3 = {
-    **{"argiriou-1": (55.763, 0.361), "argiriou-2": (71.293, 0.3723)},
-    **{"argiriou-3": (77.496, 0.3807), "argiriou-4": (93.161, 0.3908)},
+    "argiriou-1": (55.763, 0.361), "argiriou-2": (71.293, 0.3723),
+    "argiriou-3": (77.496, 0.3807), "argiriou-4": (93.161, 0.3908),
 }
 TABLE_4_4 = {
-    **{100: (94.866, 0.0212), 200: (174.428, 0.0223), 300: (260.84, 0.0228)},
-    **{400: (362.04, 0.023), 500: (459.106, 0.0231), 600: (564.176, 0.0233)},
-    **{700: (659.446, 0.0234), 800: (754.682, 0.0234), 900: (860.695, 0.0236)},
-    **{1000: (909.904, 0.0236), 1100: (1046.892, 0.0236), 1200: (1117.131, 0.0237)},
-    **{1300: (1203.401, 0.0237), 1400: (1309.357, 0.0238), 1500: (1411.126, 0.0238)},
-    **{1600: (1454.961, 0.0238), 1700: (1593.93, 0.0238), 1800: (1664.658, 0.0238)},
-    **{1900: (1667.318, 0.0238), 2000: (1873.361, 0.0238)},
+    100: (94.866, 0.0212), 200: (174.428, 0.0223), 300: (260.84, 0.0228),
+    400: (362.04, 0.023), 500: (459.106, 0.0231), 600: (564.176, 0.0233),
+    700: (659.446, 0.0234), 800: (754.682, 0.0234), 900: (860.695, 0.0236),
+    1000: (909.904, 0.0236), 1100: (1046.892, 0.0236), 1200: (1117.131, 0.0237),
+    1300: (1203.401, 0.0237), 1400: (1309.357, 0.0238), 1500: (1411.126, 0.0238),
+    1600: (1454.961, 0.0238), 1700: (1593.93, 0.0238), 1800: (1664.658, 0.0238),
+    1900: (1667.318, 0.0238), 2000: (1873.361, 0.0238),
 }
 TABLE_4_5 = {"svc": (3325.727, 0.0242), "pvp": (0, 0.02)}
 TABLE_4_6 = {  # then MaxUR and VUR
@@ -63,10 +64,11 @@ TABLE_4_6 = {  # then MaxUR and VUR
     "Cisco (RL-CE)": (23.6, 0.4469, 58.93, 377.6),
 }
 TABLE_4_7 = {  # then APSR, by the number of levels
-    **{1: (179.87, 0.0285, 0), 2: (299.77, 0.0454, 0.738), 3: (348.85, 0.0463, 1.381)},
-    **{5: (376.13, 0.0482, 6.023), 9: (405.72, 0.0493, 52.498), 17: (415.4, 0.0498, 159.774)},
-    **{34: (430.51, 0.05, 272.441), "svc": (2103.0, 0.0527, 0), "pvp": (0, 0.02, 0)},
+    1: (179.87, 0.0285, 0), 2: (299.77, 0.0454, 0.738), 3: (348.85, 0.0463, 1.381),
+    5: (376.13, 0.0482, 6.023), 9: (405.72, 0.0493, 52.498), 17: (415.4, 0.0498, 159.774),
+    34: (430.51, 0.05, 272.441), "svc": (2103.0, 0.0527, 0), "pvp": (0, 0.02, 0),
 }
+# fmt: on
 SVC = {SMALL: TABLE_4_2["svc"][1], LARGE: TABLE_4_5["svc"][1]}
 PAIR = ("thesis AUR", "thesis AB", "thesis share", "AUR", "AB", "share")
 
@@ -94,6 +96,12 @@ def pair(printed, svc, score):
         f"{score['bandwidth_bps'] / 1e6:.4f}",
         f"{score['efficiency']:.3f}",
     )
+
+
+def thesis_best(link, budget):
+    """The share of SVC that its best learner reached."""
+    printed = (TABULAR, APPROXIMATED) if link == SMALL else (TABLE_4_4,)
+    return max(table[budget][1] for table in printed) / SVC[link]
 
 
 def steady(link, budget):
@@ -130,14 +138,9 @@ def learners():
     for link, repeated in ((SMALL, (10, 50, 110)), (LARGE, (100, 500, 2000))):
         rows, offered = [], traffic(LOADS[link])
         for budget in TABULAR if link == SMALL else TABLE_4_4:
-            printed = (TABULAR, APPROXIMATED) if link == SMALL else (TABLE_4_4,)
-            best = max(table[budget][1] for table in printed) / SVC[link]
-            runs = [
-                retrain(
-                    exact(link, budget, LOADS[link]), offered, LearnerSettings("gosavi", seed=seed)
-                )
-                for seed in range(5 if budget in repeated else 1)
-            ]
+            policy, best = exact(link, budget, LOADS[link]), thesis_best(link, budget)
+            seeds = range(5 if budget in repeated else 1)
+            runs = [retrain(policy, offered, LearnerSettings("gosavi", seed=n)) for n in seeds]
             ends = sorted(
                 {f"{pick(run.score.efficiency for run in runs):.4f}" for pick in (min, max)}
             )
@@ -223,10 +226,8 @@ def speeds_of_change():
 
 def against_rivals():
     """Efficiency with default settings, beside the thesis's best learner and the tuned rivals."""
-    best = {SMALL: {b: max(TABULAR[b][1], APPROXIMATED[b][1]) / SVC[SMALL] for b in TABULAR}}
-    best[LARGE] = {budget: mbps / SVC[LARGE] for budget, (_, mbps) in TABLE_4_4.items()}
     cases = [
-        (f"steady at {LOADS[link]}", link, budget, traffic(LOADS[link]), best[link][budget])
+        (f"steady at {LOADS[link]}", link, budget, traffic(LOADS[link]), thesis_best(link, budget))
         for link, budgets in ((SMALL, (10, 20, 50, 110)), (LARGE, (100, 200, 500, 2000)))
         for budget in budgets
     ]

@@ -4,7 +4,7 @@ The exact policy gives the levels and the estimator. A learner sees nothing else
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
@@ -85,9 +85,7 @@ def retrain(
         banks = {0: _planned(header, method, progress)}
     header = structs.replace(header, levels=tuple(Level(level.load) for level in header.levels))
     test, last = _test_traffic(traffic), max(banks)
-    scores = {
-        checkpoint: simulate(Policy(header, bank), test) for checkpoint, bank in banks.items()
-    }
+    scores = {arrivals: simulate(Policy(header, bank), test) for arrivals, bank in banks.items()}
     best = simulate(exact, test) if isinstance(exact, Policy) else None
     return Training(Policy(header, banks[last]), last, scores[last], best, scores)
 
@@ -118,9 +116,7 @@ def _learned(
         streams,
         progress,
     )
-    return {
-        checkpoint: np.concatenate([part[checkpoint] for part in parts]) for checkpoint in parts[0]
-    }
+    return {arrivals: np.concatenate([part[arrivals] for part in parts]) for arrivals in parts[0]}
 
 
 def _learn(
@@ -135,24 +131,22 @@ def _learn(
     """The tables after each of `checkpoints` arrivals, or unless `curve`, after the last."""
     terms, rng = header.terms, np.random.Generator(np.random.SFC64(settings.seed + 1))
     problem, learner = link.new_learner(terms, header.objective, levels, settings)
+    wanted = checkpoints if curve else checkpoints[-1:]
     seen, banks = 0, {}
     while seen < checkpoints[-1]:
         steps = next(stream)
         if steps.fresh:
-            state = link.AfterState(
-                int(steps.levels[0]), int(steps.users[0]), terms.k_max, terms.bucket
-            )
+            level, users = int(steps.levels[0]), int(steps.users[0])
+            state = link.AfterState(level, users, terms.k_max, terms.bucket)
         counts, first = seen + np.append(0, steps.arrivals[1:].cumsum()), 0
         # Learning pauses at every checkpoint, so that asking for the curve changes no result.
-        for checkpoint in (
-            *(checkpoint for checkpoint in checkpoints if seen < checkpoint <= counts[-1]),
-            math.inf,
-        ):
+        due = [checkpoint for checkpoint in checkpoints if seen < checkpoint <= counts[-1]]
+        for checkpoint in *due, math.inf:
             last = int(counts.searchsorted(checkpoint))
             rows, first = slice(first, last + 1), last
             part = steps.time[rows], steps.users[rows], steps.levels[rows]
             state = link.learn_from(problem, learner, state, *part, rng)
-            if checkpoint in (checkpoints if curve else checkpoints[-1:]):
+            if checkpoint in wanted:
                 banks[int(checkpoint)] = learned_bank(problem, learner.values)
         seen = int(counts[-1])
         progress(min(seen / checkpoints[-1], 1))
@@ -171,15 +165,14 @@ def _passes(header: Header, trace: Trace) -> Iterator[Transitions]:
     chunks, level = [], 0
     for chunk in events(trace, header.terms.k_max):
         changes = replay(chunk)
-        levels = np.append(level, changes["level"])[
-            changes["time"].searchsorted(chunk.time, "right")
-        ]
+        latest = changes["time"].searchsorted(chunk.time, "right")
+        levels = np.append(level, changes["level"])[latest]
         chunks.append((chunk, levels))
         level = int(levels[-1])
-    return cycle(_joined(iter(chunks)))
+    return cycle(_joined(chunks))
 
 
-def _joined(chunks: Iterator[tuple[Events, NDArray[np.int64]]]) -> Iterator[Transitions]:
+def _joined(chunks: Iterable[tuple[Events, NDArray[np.int64]]]) -> Iterator[Transitions]:
     none = np.empty(0, np.int64)
     last = Transitions(np.empty(0), none, none, none, True)
     for chunk, levels in chunks:

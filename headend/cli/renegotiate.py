@@ -187,10 +187,8 @@ def _print_policy(policy: "RatePolicy") -> None:
     print()
     rules = [list(map(_rule, table)) for table in policy.tolist()]
     if len(rules) == 1:
-        runs = (
-            (rule, list(run)) for rule, run in groupby(range(len(rules[0])), rules[0].__getitem__)
-        )
-        print_table(("packets queued", "rate"), ((_span(run), rule) for rule, run in runs))
+        runs = groupby(range(len(rules[0])), key=lambda queued: rules[0][queued])
+        print_table(("packets queued", "rate"), ((_span(list(run)), rule) for rule, run in runs))
     else:
         queues = sorted({(len(rules[0]) - 1) * part // 4 for part in range(5)})
         rows = ((level, *(row[queued] for queued in queues)) for level, row in enumerate(rules))

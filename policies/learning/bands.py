@@ -41,12 +41,11 @@ def learned_bank(link: LinkProblem, values: Values) -> Bank:
     visits = visits[:, :-1] / (layers * (values.columns.below[room] + 1))  # for each weight
     known = visits >= min(_ENOUGH_VISITS, visits.max())
     levels = np.flatnonzero(known.any(axis=1))
+    token_states = np.arange(link.bucket + 1).clip(0, link.token_states)
 
     def table(level: int) -> Table:
         def values_for(users: int) -> Floats:
-            row = row_of(
-                values, level * layers + np.arange(link.bucket + 1).clip(0, layers - 1), users
-            )
+            row = row_of(values, level * layers + token_states, users)
             return np.column_stack((row[:, : link.k_max - max(users, link.k_min)], row[:, -1]))
 
         knots = values.rows.knots[known[level]]

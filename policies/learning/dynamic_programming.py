@@ -18,8 +18,8 @@ from scipy.sparse.linalg import splu
 from headend.compiled import kernel
 from headend.errors import InputError
 from headend.policies.learning.settings import Planner
+from headend.policies.learning.values import Floats
 
-Floats = NDArray[np.float64]
 Choices = NDArray[np.int64]
 """For each state, the after-state that a policy picks. Both are numbered row by row."""
 
@@ -49,17 +49,19 @@ def solve_process(process: Process, method: Planner) -> tuple[Choices, Floats]:
 
     `exact` is relative value iteration, finished by policy iteration if it is slow to converge.
     """
-    if method == "policy-iteration":
+    if method == "exact":
+        values, converged = value_iteration(process, _QUICK_SWEEPS, relative=True)
+        if not converged:
+            values = policy_iteration(process, values)
+    elif method == "policy-iteration":
         values = policy_iteration(process, np.zeros(process.rewards.size))
     elif method == "asynchronous":
         values = asynchronous(process, np.random.default_rng(0))
     else:
-        sweeps = _QUICK_SWEEPS if method == "exact" else _MAX_SWEEPS
-        values, converged = value_iteration(process, method != "value-iteration", sweeps)
-        if method == "exact" and not converged:
-            values = policy_iteration(process, values)
-        elif not converged:
-            raise InputError(f"{sweeps:,} sweeps have not converged. Use `method='exact'`.")
+        relative = method == "relative-value-iteration"
+        values, converged = value_iteration(process, _MAX_SWEEPS, relative)
+        if not converged:
+            raise InputError(f"{_MAX_SWEEPS:,} sweeps have not converged. Use `method='exact'`.")
     after = _after(process, values)
     return greedy(after, process.moves, process.price), after
 
@@ -86,7 +88,7 @@ def policy_iteration(process: Process, values: Floats) -> Floats:
     return values
 
 
-def value_iteration(process: Process, relative: bool, sweeps: int) -> tuple[Floats, bool]:
+def value_iteration(process: Process, sweeps: int, relative: bool) -> tuple[Floats, bool]:
     """The values, and whether they converged. The relative form holds state 0's at zero."""
     values = np.zeros(process.rewards.size)
     for _ in range(sweeps):
@@ -143,9 +145,8 @@ def _evaluate(process: Process, choices: Choices) -> Floats:
 
 
 def _after(process: Process, values: Floats) -> Floats:
-    return np.asarray(
-        process.rewards + (process.transitions @ values).reshape(process.rewards.shape)
-    )
+    expected: Floats = process.transitions @ values
+    return process.rewards + expected.reshape(process.rewards.shape)
 
 
 def _action_values(process: Process, after: Floats, choices: Choices) -> Floats:
@@ -167,6 +168,10 @@ def _walk(
     steps: int,
     rng: Generator,
 ) -> tuple[int, int, float]:
+    """Returns the walk's state, the state whose `turn` it last was, and the walk's mean reward.
+
+    `starts`, `reached` and `probabilities` are the transitions, as CSR arrays.
+    """
     width, flat, total = rewards.shape[1], rewards.ravel(), 0.0
     for _ in range(steps):
         turn = (turn + 1) % len(values)

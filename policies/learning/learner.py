@@ -20,7 +20,7 @@ from headend.policies.learning.settings import LearnerSettings
 from headend.policies.learning.values import Place, Values, apply_delta_rule, nearest, value_at
 
 PARTS = (exploration, rules, schedules, approximation)
-"""What a compiled loop uses through this module."""
+"""The modules that a compiled loop uses through this one, and so must name to `kernel`."""
 
 STEPS, SCALE, EPSILON = range(3)
 REWARD, TIME, COUNT = range(3)

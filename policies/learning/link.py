@@ -64,7 +64,7 @@ def new_learner(
     k_min, k_max, top = terms.k_min, terms.k_max, terms.k_max - terms.k_min
     token_states = min(settings.token_states or terms.bucket, terms.bucket)
     users, slack = list(range(k_max + 1)), list(range(top + 1))
-    if (settings.values or ("table" if k_max <= _SMALL_LINK else "")) != "table":
+    if settings.approximates(large=k_max > _SMALL_LINK):
         # Values bend sharply at small slack, and along users only on the scale of their spread.
         users = [0, k_min, k_max, *(int((0.4 * i) ** 2) for i in range(int(k_max**0.5 / 0.4)))]
         slack = [0, max(top - 1, 0), top, *(s for i in range(40) if (s := int(1.25**i)) < top)]
@@ -120,9 +120,8 @@ def _best(link: LinkProblem, values: Values, state: AfterState) -> tuple[int, fl
 
 @kernel(forceinline=True)
 def _moved(state: AfterState, channels: int) -> AfterState:
-    return AfterState(
-        state.level, state.users, channels, state.tokens - (channels != state.channels)
-    )
+    tokens = state.tokens - (channels != state.channels)
+    return AfterState(state.level, state.users, channels, tokens)
 
 
 @kernel(learning, *PARTS)
@@ -146,7 +145,10 @@ def _explore(
 
 @kernel(forceinline=True)
 def _random_state(link: LinkProblem, values: Values, near: AfterState, draw: float) -> AfterState:
-    """An after-state with the same users and level, drawn evenly over knots and token states."""
+    """An after-state with the same users and level, drawn evenly over knots and token states.
+
+    One `draw` serves for each choice in turn, since the fraction that a choice leaves is uniform.
+    """
     targets, knots = _targets(link, values, near.users), values.columns.knots
     draw *= targets + 1
     knot, channels = int(draw), link.k_max
@@ -182,11 +184,7 @@ def learn_from(
     # makes for worse tables.
     wait = rng.standard_exponential()
     for event in range(1, len(times)):
-        time, level, present = (
-            times[event] - times[event - 1],
-            levels[event],
-            users[event],
-        )
+        time, level, present = times[event] - times[event - 1], levels[event], users[event]
         wait -= time * link.refill
         # Steps skip the refills, at which the daemon also decides. Charging a silent night in full
         # to the count that it began with would be wrong, and would outweigh every other step.
@@ -197,9 +195,8 @@ def learn_from(
             wait = (wait if earned < link.bucket else 0.0) + rng.standard_exponential()
         for rehearsals_left in range(learner.rehearsals, -1, -1):
             start = _random_state(link, values, state, rng.random()) if rehearsals_left else state
-            reached = AfterState(
-                level, present, start.channels, min(start.tokens + earned, link.bucket)
-            )
+            tokens = min(start.tokens + earned, link.bucket)
+            reached = AfterState(level, present, start.channels, tokens)
             channels, best = _best(link, values, reached)
             step = Transition(start.level, _reward(link, start) * time, time, best)
             if rehearsals_left:

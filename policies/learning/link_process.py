@@ -32,6 +32,7 @@ def link_process(model: Model) -> Process:
     channels += model.k_min
     allowed = (channels >= users) & ((tokens > 0) | (channels == model.k_max))
     rewards = np.where(allowed, reward_rate(model, users, channels), -np.inf)
+    # Each event leads a fixed number of states further on: an arrival, a departure and a refill.
     rates = {
         shape[2]: model.load * (users < model.k_max),
         -shape[2]: users,

@@ -57,3 +57,7 @@ class LearnerSettings:
         check_range("rehearsals", self.rehearsals, 0, 100)
         check_range("experience", self.experience, MIN_EXPERIENCE, MAX_EXPERIENCE)
         check_range("seed", self.seed, 0, 2**31)
+
+    def approximates(self, large: bool) -> bool:
+        """Whether to approximate values, on a problem that is `large` or not."""
+        return self.values == "approximation" if self.values else large

@@ -16,9 +16,8 @@ from headend.compiled import kernel
 from headend.policies.solver import model as problem
 from headend.policies.solver import sweeps
 from headend.policies.solver.model import Model, reward_rate
-from headend.policies.solver.sweeps import DISCOUNT_RATE, Iterate, anchor, rates, start
+from headend.policies.solver.sweeps import DISCOUNT_RATE, Floats, Iterate, anchor, rates, start
 
-Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 
 _NEGLIGIBLE = 1e-15
@@ -36,7 +35,7 @@ def evaluate(model: Model, iterate: Iterate) -> float:
     iterate.kept[b, k * (k + 1) // 2 + n] = values[:-1]
     iterate.moved[:] = values[moves]
     average = float(values[-1])
-    sweeps.relax(model, iterate, average, False)
+    sweeps.relax(model, iterate, average, improve=False)
     return average
 
 
@@ -45,8 +44,9 @@ def _solve(matrix: csc_array, rewards: Floats) -> Floats:
     order = {"permc_spec": "NATURAL", "diag_pivot_thresh": 0.1}
     if matrix.nnz > _DIRECT_ENTRIES:
         with suppress(RuntimeError):  # incomplete factors can be singular
-            rough = LinearOperator(matrix.shape, spilu(matrix, 3e-3, 5, **order).solve, dtype=float)
-            values, failed = gmres(matrix, rewards, rtol=1e-12, restart=60, maxiter=3, M=rough)
+            factors = spilu(matrix, drop_tol=3e-3, fill_factor=5, **order)
+            inverse = LinearOperator(matrix.shape, factors.solve, dtype=float)
+            values, failed = gmres(matrix, rewards, rtol=1e-12, restart=60, maxiter=3, M=inverse)
             if not failed:
                 return np.asarray(values)
     return np.asarray(splu(matrix, **order).solve(rewards))
@@ -97,8 +97,8 @@ def _equations(
     stay = np.zeros(size)
     used = 0
     for row in range(count):
-        if used + size * (model.bucket + 1) > len(entries):
-            room = used + size * (model.bucket + 1)
+        room = used + size * (model.bucket + 1)
+        if room > len(entries):
             entries = np.concatenate((entries, np.empty(room)))
             columns = np.concatenate((columns, np.empty(room, np.int32)))
         first, k, tokens = states[row, 0], states[row, 1], states[row, 2]
@@ -110,18 +110,18 @@ def _equations(
         probability[high] += up * time
         refilled[first] = refill * time
         for b in range(tokens, model.bucket + 1):
-            keep, held = iterate.keep[b, start(k) :], anchor(model, k, b)
+            keep, anchored = iterate.keep[b, start(k) :], anchor(model, k, b)
             free = k if k < model.k_max else -1  # states up to here can be eliminated
-            while 0 < low <= free and keep[low] and low != held:
+            while 0 < low <= free and keep[low] and low != anchored:
                 low -= 1
-            while high <= free and keep[high] and high != held:
+            while high <= free and keep[high] and high != anchored:
                 high += 1
             # The time spent at each n solves the transpose of the line's tridiagonal equations.
             rising, inflow = 0.0, 0.0
             for n in range(low, high + 1):
                 up, down, refill = rates(model, n, b)
                 probability[n] += inflow
-                passes = n <= free and keep[n] and n != held
+                passes = n <= free and keep[n] and n != anchored
                 stay[n] = 1 / (up + down * (1 - rising) + refill + DISCOUNT_RATE) if passes else 0.0
                 rising, inflow = up * stay[n], up * stay[n] * probability[n]
             falling, left = 0.0, 0.0

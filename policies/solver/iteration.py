@@ -46,26 +46,26 @@ def solve(model: Model) -> Solution:
             f"That budget is {model.refill:.2g} updates in a mean stay, and the least that can be "
             f"solved is {MIN_REFILL:g}. Check the units of the stay, or raise updates_per_hour."
         )
-    iterate = _iterate(model, _headroom(model))
+    iterate = _iterate(model, _first_guess(model))
     width = math.inf
     for _ in range(_MAX_ROUNDS):
         average = evaluate(model, iterate)
-        sweeps.retarget(model, iterate, True)
-        low, high = sweeps.average_reward_bounds(model, iterate, True)
+        sweeps.retarget(model, iterate, improve=True)
+        low, high = sweeps.average_reward_bounds(model, iterate, best=True)
         # Where values are huge, rounding sets a floor under the width.
         if high - low < _CONVERGED or width <= high - low < CERTIFICATE_WIDTH / 2:
             break
         width = high - low
         for _ in range(_SWEEPS_PER_ROUND):
-            sweeps.relax(model, iterate, average, True)
-            sweeps.retarget(model, iterate, True)
+            sweeps.relax(model, iterate, average, improve=True)
+            sweeps.retarget(model, iterate, improve=True)
     # Nothing proves that the optimum is a band, so the lower bound is taken from the stored table.
     table = np.zeros((model.k_max + 1, model.bucket + 1, FIELDS), np.int32)
     sweeps.to_bands(model, iterate, table)
     if sweeps.from_bands(model, table, iterate):
         evaluate(model, iterate)
-    sweeps.retarget(model, iterate, False)
-    low, _ = sweeps.average_reward_bounds(model, iterate, False)
+    sweeps.retarget(model, iterate, improve=False)
+    low, _ = sweeps.average_reward_bounds(model, iterate, best=False)
     if not high - low <= CERTIFICATE_WIDTH:
         raise InputError(
             f"No table could be proved optimal for a load of {model.load:g} with "
@@ -93,8 +93,8 @@ def _iterate(model: Model, table: Table) -> Iterate:
     return iterate
 
 
-def _headroom(model: Model) -> Table:
-    """A first guess: leave as much room as users drift in the time that a token takes."""
+def _first_guess(model: Model) -> Table:
+    """Leave as much room as users drift in the time that a token takes."""
     users = np.arange(model.k_max + 1)[:, None] + np.zeros(model.bucket + 1)
     wait = min(1 / model.refill, 1)
     spread, drift = np.sqrt((model.load + users) * wait), (model.load - users) * wait

@@ -15,6 +15,8 @@ from headend.policies.solver import model as problem
 from headend.policies.solver.model import Model, reward_rate
 from headend.policies.table import HIGH, KEEP_MAX, LOW, TARGET, Table, look_up
 
+Floats = NDArray[np.float64]
+
 DISCOUNT_RATE = 1e-13
 """A discount rate too small to matter, which keeps columns that are almost never left solvable."""
 
@@ -29,9 +31,9 @@ class Iterate(NamedTuple):
     """Over states: whether to leave k as it is."""
     targets: NDArray[np.int32]
     """At [n, b]: where to move otherwise."""
-    kept: NDArray[np.float64]
+    kept: Floats
     """Over states: the relative value of leaving k as it is."""
-    moved: NDArray[np.float64]
+    moved: Floats
     """At [n, b]: the relative value of moving to the target."""
 
 
@@ -57,23 +59,32 @@ def anchor(model: Model, k: int, b: int) -> int:
     return int(min(model.load, k)) if b == model.bucket else -1
 
 
+@kernel(inline="always")
+def _token_counts(model: Model, k: int) -> range:
+    """Those of a column's lines, fullest first. Only k_max can be had with no token left."""
+    return range(model.bucket, -1 if k == model.k_max else 0, -1)
+
+
+@kernel(inline="always")
+def _line(iterate: Iterate, k: int, b: int) -> tuple[Floats, NDArray[np.bool_], Floats]:
+    """Views of `kept`, `keep` and `moved`, each indexed by n."""
+    return iterate.kept[b, start(k) :], iterate.keep[b, start(k) :], iterate.moved[:, b]
+
+
 @kernel(problem)
 def relax(model: Model, iterate: Iterate, average: float, improve: bool) -> None:
     """Solve each column for `kept`, given `moved`; if `improve`, also choose where to keep it.
 
     For fixed k and b the equations along n are tridiagonal, and a refill leads only to b + 1. So
     one elimination down n and one substitution back up solve a line, fullest bucket first.
+    `fuller` holds the values of the line for b + 1.
     """
     size = model.k_max + 2
     slope, offset, fuller = np.zeros(size), np.zeros(size), np.zeros(size)
     for k in range(model.k_min, model.k_max + 1):
-        for b in range(model.bucket, -1 if k == model.k_max else 0, -1):
-            kept, keep, moved = (
-                iterate.kept[b, start(k) :],
-                iterate.keep[b, start(k) :],
-                iterate.moved[:, b],
-            )
-            held = anchor(model, k, b)
+        for b in _token_counts(model, k):
+            kept, keep, moved = _line(iterate, k, b)
+            anchored = anchor(model, k, b)
             slope[k + 1], offset[k + 1] = 0.0, moved[min(k + 1, model.k_max)]
             for n in range(k, -1, -1):
                 up, down, refill = rates(model, n, b)
@@ -81,11 +92,11 @@ def relax(model: Model, iterate: Iterate, average: float, improve: bool) -> None
                 total = up * (1 - slope[n + 1]) + down + refill + DISCOUNT_RATE
                 if improve and b >= 2:
                     below = max(kept[n - 1], moved[n - 1]) if n else 0.0
-                    worth = kept[n] * total if n == held else rest + down * below
+                    worth = kept[n] * total if n == anchored else rest + down * below
                     keep[n] = worth > (moved[n] + (-TIE if keep[n] else TIE)) * total
                 if not keep[n]:
                     slope[n], offset[n] = 0.0, moved[n]
-                elif n == held:
+                elif n == anchored:
                     slope[n], offset[n] = 0.0, kept[n]
                 else:
                     slope[n], offset[n] = down / total, rest / total
@@ -94,9 +105,8 @@ def relax(model: Model, iterate: Iterate, average: float, improve: bool) -> None
                 above = slope[n + 1] * here + offset[n + 1]
                 up, down, refill = rates(model, n, b)
                 flow = up * above + down * below + refill * fuller[n]
-                kept[n] = (reward_rate(model, n, k) - average + flow) / (
-                    up + down + refill + DISCOUNT_RATE
-                )
+                total = up + down + refill + DISCOUNT_RATE
+                kept[n] = (reward_rate(model, n, k) - average + flow) / total
                 fuller[n], below, here = here, here, above
 
 
@@ -124,12 +134,8 @@ def average_reward_bounds(model: Model, iterate: Iterate, best: bool) -> tuple[f
     least, greatest = np.inf, -np.inf
     value, fuller = np.zeros(model.k_max + 2), np.zeros(model.k_max + 2)
     for k in range(model.k_min, model.k_max + 1):
-        for b in range(model.bucket, -1 if k == model.k_max else 0, -1):
-            kept, keep, moved = (
-                iterate.kept[b, start(k) :],
-                iterate.keep[b, start(k) :],
-                iterate.moved[:, b],
-            )
+        for b in _token_counts(model, k):
+            kept, keep, moved = _line(iterate, k, b)
             for n in range(k + 1):
                 if best and b >= 2:
                     value[n] = max(kept[n], moved[n])

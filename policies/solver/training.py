@@ -37,8 +37,8 @@ def train_exact(
     models = [
         Model.of(terms, load * assumed_stay, holding * assumed_stay, objective) for load in loads
     ]
-    fitting = int(_MEMORY / _BYTES_PER_STATE / count_states(models[0]))
-    solutions = in_parallel(lambda model, _: solve(model), models, progress, max(fitting, 1))
+    at_once = max(int(_MEMORY / _BYTES_PER_STATE / count_states(models[0])), 1)
+    solutions = in_parallel(lambda model, _: solve(model), models, progress, at_once)
     levels = tuple(
         Level(float(load), (solution.low, solution.high))
         for load, solution in zip(loads, solutions, strict=True)

@@ -42,22 +42,19 @@ _HORIZON_SLOTS = 300
 
 
 def learned_policy(
-    problem: Problem,
-    source: Source,
-    settings: LearnerSettings,
-    progress: Progress = silent,
+    problem: Problem, source: Source, settings: LearnerSettings, progress: Progress = silent
 ) -> RatePolicy:
     queues = np.arange(problem.buffer + 1)
     knots = queues
-    if (settings.values or ("table" if problem.buffer <= _SMALL_BUFFER else "")) != "table":
+    if settings.approximates(large=problem.buffer > _SMALL_BUFFER):
         # Values bend most where the buffer is nearly empty or nearly full.
-        knots = (
-            (problem.buffer * np.sin(np.linspace(0, np.pi / 2, _KNOTS)) ** 2).round().astype(int)
-        )
+        shares = np.sin(np.linspace(0, np.pi / 2, _KNOTS)) ** 2
+        knots = (problem.buffer * shares).round().astype(int)
     values = zeros(source.levels, axis(list(knots)), axis(range(problem.rates + 1)))
     learner = Learner.of(settings, values, source.levels, _HORIZON_SLOTS)
     rng = np.random.Generator(np.random.SFC64(settings.seed))
-    place, left = Place(0, 0, 0), (steps := settings.experience or STEPS)
+    steps = settings.experience or STEPS
+    place, left = Place(0, 0, 0), steps
     for slots in source.endless(rng):
         count = min((len(slots) - 1) // problem.rates, left)
         place = _learn_from(problem, learner, place, slots[: count * problem.rates + 1], rng)

@@ -22,9 +22,8 @@ def video_process(problem: Problem, source: Source) -> tuple[Process, Floats]:
 @lru_cache(1)  # a sweep changes only the costs
 def _dynamics(problem: Problem, source: Source) -> tuple[sparse.csr_array, Floats]:
     rows, losses = [], []
-    for mean, tail, switches in zip(
-        *source.statistics(problem.buffer + 1, problem.rates), strict=True
-    ):
+    statistics = source.statistics(problem.buffer + 1, problem.rates)
+    for mean, tail, switches in zip(*statistics, strict=True):
         transitions, lost = _interval(problem, mean, tail)
         rows.append(sparse.kron(switches[None], transitions, "csr"))
         losses.append(lost)
@@ -32,9 +31,11 @@ def _dynamics(problem: Problem, source: Source) -> tuple[sparse.csr_array, Float
 
 
 def _interval(problem: Problem, mean: float, tail: Floats) -> tuple[sparse.csr_array, Floats]:
+    """At one level: the transitions from one decision to the next, and the mean packets lost."""
     size, width = problem.buffer + 1, problem.rates + 1
     queues = np.arange(size)
     at_least, room = np.append(1.0, tail[:-1]), queues[::-1]
+    # By the queue before one slot's arrivals: the chance of each queue after them, and the loss.
     filled = np.triu((at_least - tail)[queues - queues[:, None]])
     filled[:, -1] = at_least[room]
     spilled = (mean - np.append(0.0, tail.cumsum())[room]).clip(0)
@@ -47,7 +48,6 @@ def _interval(problem: Problem, mean: float, tail: Floats) -> tuple[sparse.csr_a
             lost[:, rate] += probabilities @ spilled[left]
             probabilities = probabilities @ filled[left]
         probabilities[probabilities < _NEGLIGIBLE] = 0
-        transitions += sparse.kron(
-            probabilities, np.diag(np.arange(width) == rate).astype(float), "csr"
-        )
+        same_rate = np.diag(np.arange(width) == rate).astype(float)
+        transitions += sparse.kron(probabilities, same_rate, "csr")
     return transitions, lost

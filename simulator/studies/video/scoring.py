@@ -35,7 +35,6 @@ class VideoScore:
 
 
 def score(problem: Problem, source: Source, policy: RatePolicy) -> VideoScore:
-    changed = policy != np.arange(problem.rates + 1)
     if isinstance(source, Video):
         rates, queues, total = replay(problem, policy, source.slots)
         count = len(source.slots)
@@ -45,10 +44,9 @@ def score(problem: Problem, source: Source, policy: RatePolicy) -> VideoScore:
         process, losses = video_process(problem, source)
         choices = (np.arange(problem.buffer + 1)[:, None] * (problem.rates + 1) + policy).ravel()
         frequencies = stationary_shares(process, choices) / problem.rates
-        reserved, lost = (
-            float(frequencies @ policy.ravel()),
-            float(frequencies @ losses.flat[choices]),
-        )
+        reserved = float(frequencies @ policy.ravel())
+        lost = float(frequencies @ losses.flat[choices])
+        changed = policy != np.arange(problem.rates + 1)
         changes, sent = frequencies @ changed.ravel(), source.mean
     figures = (
         running_cost(problem, reserved, lost) + problem.setup_cost * changes,
@@ -75,7 +73,7 @@ def replay(
     problem: Problem, policy: RatePolicy, slots: Slots
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
     """Each interval's rate, the queue at its end, and all the packets lost."""
-    intervals = -(-len(slots) // problem.rates)
+    intervals = (len(slots) + problem.rates - 1) // problem.rates
     rates, queues = np.empty(intervals, np.int64), np.empty(intervals, np.int64)
     queued, rate, total = 0, 0, 0
     for interval in range(intervals):

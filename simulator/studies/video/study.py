@@ -1,4 +1,4 @@
-"""Solves the problem by any method, and sets the result beside the optimum and a constant rate."""
+"""Solves the problem by any method, and sets the result beside the optimum."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
