@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -16,16 +15,6 @@ from headend.files import check_outputs
 if TYPE_CHECKING:
     from headend.simulator.studies.routing.bound import LoadBound
     from headend.simulator.studies.routing.study import RoutingResult
-
-
-class Start(StrEnum):
-    HOPS = "hops"
-    ZEROS = "zeros"
-
-
-class Wait(StrEnum):
-    RECEIVER = "receiver"
-    SENDER = "sender"
 
 
 def _option(metavar: str, text: str, **more: Any) -> Any:
@@ -66,14 +55,18 @@ def route(
     learning_rate: Annotated[
         float | None, _option("ETA", "[default: 0.7 for q and full-echo, 0.8 for drq, else 1]")
     ] = None,
-    start: Annotated[Start, typer.Option(help="What learners' estimates start from.")] = Start.HOPS,
-    wait: Annotated[Wait, typer.Option(help="Whose queue a hop is charged with.")] = Wait.RECEIVER,
+    start: Annotated[
+        Literal["hops", "zeros"], typer.Option(help="What learners' estimates start from.")
+    ] = "hops",
+    wait: Annotated[
+        Literal["receiver", "sender"], typer.Option(help="Whose queue a hop is charged with.")
+    ] = "receiver",
     plot: Plot = None,
     plot_traffic: Annotated[
         Path | None, _option("FILE", "Draw the traffic on the graph.", parser=chart_file)
     ] = None,
     next_hops: Annotated[Path | None, _option("FILE", "Write the next hops as CSV.")] = None,
-    as_json: Json = False,
+    json: Json = False,
 ) -> None:
     """Route packets through a network by Q-routing and its family."""
     from headend.simulator.studies.routing.algorithms import select
@@ -81,7 +74,7 @@ def route(
     from headend.simulator.studies.routing.export import write_next_hops
 
     names = ",".join(algorithm or ["q"])
-    algorithms = select(names, learning_rate, start is Start.ZEROS, wait is Wait.SENDER)
+    algorithms = select(names, learning_rate, start == "zeros", wait == "sender")
     check_outputs([plot, plot_traffic, next_hops], [topology, demand])
     with stages() as report:
         results, bound = run_experiment(
@@ -98,12 +91,15 @@ def route(
             next_hops=bool(next_hops),
             progress=report,
         )
-    (_print_json if as_json else _print_tables)(results, bound, seeds)
+    if json:
+        _print_json(results, bound, seeds)
+    else:
+        _print_tables(results, bound, seeds)
     if next_hops and results[0].next_hops is not None:
         write_next_hops(next_hops, results[0].scenario.network, results[0].next_hops)
     if plot or plot_traffic:
         with progress("Drawing"):
-            from headend.simulator.studies.routing.plots import draw
+            from headend.simulator.studies.routing.charts import draw
 
             draw(results, bound, plot, plot_traffic)
 

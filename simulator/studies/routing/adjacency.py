@@ -8,6 +8,8 @@ Rows = Sequence[Sequence[str]]
 
 _NUMBER = re.compile(r"[-+]?(\d*[.,]?\d*|inf)(e[-+]?\d+)?", re.IGNORECASE)
 _ZERO = re.compile(r"[-0.,]*(e[-+]?0+)?", re.IGNORECASE)
+_LIST_ROW = re.compile(r"[^\s:]+ ?(:|->) ")
+"""Such as `hub: north, south`."""
 _MANY_ROWS = 50
 
 
@@ -31,13 +33,14 @@ def _is_matrix(rows: Rows) -> bool:
 
 def _is_list(rows: Rows) -> bool:
     """Each node has one row, which names no neighbour twice."""
-    if 2 * sum(bool(re.match(r"[^\s:]+ ?(:|->) ", " ".join(row))) for row in rows) > len(rows):
+    if sum(bool(_LIST_ROW.match(" ".join(row))) for row in rows) > len(rows) / 2:
         return True
     further = [cell for row in rows for cell in row[2:]]
     if not further or len({row[0] for row in rows}) < len(rows) or "{" in "".join(rows[0]):
         return False
     if any(len(set(row)) < len(row) for row in rows):
         return False
+    # Cells past the second are either more neighbours, or attributes of a link.
     ends = {cell for row in rows for cell in row[:2]}
     like_names = {cell.isdigit() for cell in further} == {cell.isdigit() for cell in ends}
     ragged, distinct = len(set(map(len, rows))) > 1, len(set(further)) == len(further)

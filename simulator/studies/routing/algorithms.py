@@ -7,7 +7,7 @@ from headend.errors import InputError
 
 class Algorithm(NamedTuple):
     rate: float = 0.0
-    """The share of an error that an estimate takes in. At zero, nothing is learned."""
+    """The learning rate. At zero, nothing is learned."""
     echo: bool = False
     """Ask every neighbour before choosing one."""
     backward: bool = False

@@ -48,7 +48,7 @@ def load_bound(network: Network, demand: Floats | None, progress: Progress = sil
     groups = np.arange(min(_GROUPS, nodes))
     members = groups[:, None] == np.arange(nodes) % _GROUPS
 
-    fewest_hops = network.target[network.least(network.hops[:, network.target])]
+    fewest_hops = network.target[network.best_arcs(network.hops[:, network.target])]
     work = members @ _work(demand, fewest_hops, network.hops.astype(float))
     plain = upper = float(work.sum(axis=0).max())
     group, idle = groups, np.zeros(len(groups))

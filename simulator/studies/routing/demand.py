@@ -7,7 +7,7 @@ import numpy as np
 from headend.errors import InputError
 from headend.simulator.delimited import Cells, Sheet
 from headend.simulator.studies.routing.network import Floats, Network
-from headend.simulator.studies.routing.topology import SOURCES, TARGETS, open_pairs
+from headend.simulator.studies.routing.topology import end_columns, open_pairs
 
 _AMOUNTS = ("demand", "weight", "traffic", "rate", "load", "packets", "amount", "value")
 
@@ -23,7 +23,7 @@ def read_demand(path: Path, network: Network) -> Floats:
 
 
 def _from_rows(sheet: Sheet, network: Network) -> Floats:
-    ends = [sheet.find(*SOURCES) or 0, sheet.find(*TARGETS) or 0]
+    ends = end_columns(sheet)
     others = [column for column, name in enumerate(sheet.header) if name and column not in ends]
     amount = others[0] if len(others) == 1 else sheet.find(*_AMOUNTS)
     if amount is None:
@@ -70,6 +70,6 @@ def _nodes(cells: Cells, column: int, network: Network) -> list[int]:
 
 def _amounts(cells: Cells, column: int) -> Floats:
     amounts = np.where(cells.missing(column), 0, cells.numbers(column, strict=False))
-    if not (sound := (amounts >= 0) & (amounts <= 1e100)).all():
-        raise cells.error(int(sound.argmin()), column, "is no amount. Give a number, 0 or more")
+    if not (valid := (amounts >= 0) & (amounts <= 1e100)).all():
+        raise cells.error(int(valid.argmin()), column, "is no amount. Give a number, 0 or more")
     return amounts

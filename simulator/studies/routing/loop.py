@@ -92,7 +92,7 @@ def advance(
             # An emptied ring starts again from its front, which is in the processor's cache.
             ends = (heads[node] + 1 == packets.shape[1]) | (lengths[node] == 0)
             heads[node] = 0 if ends else heads[node] + 1
-            if tables.part[node] != tables.part[destination]:
+            if tables.component[node] != tables.component[destination]:
                 counters.dropped[now] += 1
                 continue
 

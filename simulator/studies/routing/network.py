@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csgraph, csr_array
 
-from headend.errors import InputError
+from headend.errors import InputError, some_of
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -28,7 +28,7 @@ class Network:
     names: tuple[str, ...]
     origin: Ints
     target: Ints
-    places: Floats | None = None
+    positions: Floats | None = None
     """Where to draw each node, if that is known."""
 
     @property
@@ -69,8 +69,8 @@ class Network:
         ends = self.origin[kept], self.target[kept]
         return csr_array((lengths[kept].astype(float), ends), shape=(self.nodes, self.nodes))
 
-    def parts(self, up: Mask) -> Ints:
-        """A number for each node, shared by those that the arcs which are up join."""
+    def components(self, up: Mask) -> Ints:
+        """Each node's connected component, over the arcs that are up."""
         return np.asarray(csgraph.connected_components(self.matrix(up))[1], np.int64)
 
     @cached_property
@@ -81,7 +81,7 @@ class Network:
         """The fewest hops between each pair of nodes."""
         return np.asarray(csgraph.dijkstra(self.matrix(up), unweighted=True), np.float32)
 
-    def least(self, values: NDArray[np.floating]) -> Ints:
+    def best_arcs(self, values: NDArray[np.floating]) -> Ints:
         """From values by [destination, arc], each node's first arc of least value."""
         spans = pairwise(self.first)
         return np.column_stack([low + values[:, low:high].argmin(axis=1) for low, high in spans])
@@ -93,7 +93,7 @@ def folded(name: str) -> str:
 
 
 def build(
-    names: Sequence[str], links: Iterable[tuple[int, int]], places: Floats | None = None
+    names: Sequence[str], links: Iterable[tuple[int, int]], positions: Floats | None = None
 ) -> Network:
     """Join nodes by their indices. Parallel links merge, since only nodes limit the flow."""
     arcs = sorted({arc for a, b in links if a != b for arc in ((a, b), (b, a))})
@@ -105,15 +105,14 @@ def build(
             f"{MAX_NODES:,} and {MAX_LINKS:,}. Simulate a part of it."
         )
     origin, target = np.array(arcs).T.copy()
-    network = Network(tuple(names), origin, target, places)
-    parts = network.parts(np.ones(len(arcs), bool))
-    if parts.any():
-        main = np.bincount(parts).argmax()
-        apart = [repr(name) for name, part in zip(names, parts, strict=True) if part != main]
-        more = f" and {len(apart) - 5} more" if len(apart) > 5 else ""
+    network = Network(tuple(names), origin, target, positions)
+    components = network.components(np.ones(len(arcs), bool))
+    if components.any():
+        largest = np.bincount(components).argmax()
+        apart = [names[node] for node in np.flatnonzero(components != largest).tolist()]
         raise InputError(
-            f"the network is in {parts.max() + 1} disconnected parts: no path joins "
-            f"{', '.join(apart[:5])}{more} to the largest. Link those nodes, or remove them."
+            f"the network is in {components.max() + 1} disconnected parts: no path joins "
+            f"{some_of(apart, 5)} to the largest. Link those nodes, or remove them."
         )
     return network
 
@@ -131,5 +130,5 @@ def grid() -> Network:
         *(range(3, 28, 6), range(4, 29, 6), range(5, 36, 6)),
     ]
     links = [link for line in lines for link in pairwise(line)]
-    places = np.array([(node % 6, node // 6) for node in range(36)], float)
-    return build([str(node) for node in range(36)], links, places)
+    positions = np.array([(node % 6, node // 6) for node in range(36)], float)
+    return build([str(node) for node in range(36)], links, positions)

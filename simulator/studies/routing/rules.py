@@ -22,7 +22,7 @@ BETA = 0.7
 GAMMA = 0.9
 DECAY = 0.95
 """The share of its confidence that an entry keeps through an idle tick."""
-FAR = 1e9
+INFINITY = 1e9
 """Where Bellman-Ford stops counting to infinity."""
 
 _LOG_DECAY = math.log(DECAY)
@@ -47,16 +47,12 @@ def forward(
     if algorithm.echo:
         for asked in range(tables.first[node], tables.first[node + 1]):
             if tables.up[asked]:
-                wait = (
-                    waited
-                    if algorithm.sender_wait
-                    else _queued_ahead(tables, lengths, destination, asked)
-                )
+                wait = _wait(tables, algorithm, lengths, destination, asked, waited)
                 learn(tables, algorithm, destination, asked, wait, now)
         choose(tables, destination, node)
         arc = tables.choice[destination, node]
     elif algorithm.rate:
-        wait = waited if algorithm.sender_wait else _queued_ahead(tables, lengths, destination, arc)
+        wait = _wait(tables, algorithm, lengths, destination, arc, waited)
         learn(tables, algorithm, destination, arc, wait, now)
         choose(tables, destination, node)
     return arc
@@ -67,16 +63,18 @@ def backward(
 ) -> None:
     """DRQ: a packet tells the node that it reaches about the way back to its source."""
     node, back = tables.target[arc], tables.reverse[arc]
-    if node != source and tables.part[node] == tables.part[source]:
-        wait = (
-            lengths[node] if algorithm.sender_wait else _queued_ahead(tables, lengths, source, back)
-        )
+    if node != source and tables.component[node] == tables.component[source]:
+        wait = _wait(tables, algorithm, lengths, source, back, lengths[node])
         learn(tables, algorithm, source, back, wait, now)
         choose(tables, source, node)
 
 
-def _queued_ahead(tables: Tables, lengths: Indices, destination: int, arc: int) -> int:
-    """The packets that one sent along `arc` would queue behind."""
+def _wait(
+    tables: Tables, algorithm: Algorithm, lengths: Indices, destination: int, arc: int, own: int
+) -> int:
+    """What a hop is charged: the sender's `own` wait, or the queue at the far end of `arc`."""
+    if algorithm.sender_wait:
+        return own
     neighbour = tables.target[arc]
     return int(lengths[neighbour]) * int(neighbour != destination)
 
@@ -136,19 +134,19 @@ def least_predicted(tables: Tables, destination: int, node: int, now: int) -> in
 
 
 def exchange(tables: Tables, lengths: Indices, now: int) -> None:
-    """A round of Bellman-Ford: each node adds its queue to the best that it has heard."""
-    heard, told = tables.advertised[now % 2], tables.advertised[(now + 1) % 2]
+    """A round of Bellman-Ford: each node adds its queue to the least distance received."""
+    received, sent = tables.advertised[now % 2], tables.advertised[(now + 1) % 2]
     nodes = len(lengths)
     for node in range(nodes):
         for destination in range(nodes):
-            told[node, destination] = FAR
+            sent[node, destination] = INFINITY
         for arc in range(tables.first[node], tables.first[node + 1]):
             if tables.up[arc]:
-                neighbour, cost = tables.target[arc], heard.dtype.type(lengths[node] + 1)
+                neighbour, cost = tables.target[arc], received.dtype.type(lengths[node] + 1)
                 for destination in range(nodes):
-                    offer = heard[neighbour, destination] + cost
-                    told[node, destination] = min(told[node, destination], offer)
-        told[node, node] = 0
+                    offer = received[neighbour, destination] + cost
+                    sent[node, destination] = min(sent[node, destination], offer)
+        sent[node, node] = 0
 
 
 def nearest(tables: Tables, destination: int, node: int, now: int) -> int:

@@ -41,6 +41,10 @@ class Phase(NamedTuple):
     load: float
     up: Mask
 
+    @property
+    def links_down(self) -> int:
+        return int((~self.up).sum()) // 2
+
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
@@ -63,13 +67,13 @@ class Scenario:
         changes |= {tick for failure in self.failures for tick in (failure.start, failure.end)}
         starts = sorted(tick for tick in changes if tick < self.ticks)
         phases = []
-        for start, end in zip(starts, [*starts[1:], self.ticks], strict=True):
+        for start, end in pairwise([*starts, self.ticks]):
             up = np.ones(len(self.network.target), bool)
-            up[
-                [failure.arc for failure in self.failures if failure.start <= start < failure.end]
-            ] = 0
+            for failure in self.failures:
+                if failure.start <= start < failure.end:
+                    up[failure.arc] = up[self.network.reverse[failure.arc]] = False
             load = max(step for step in self.schedule if step.start <= start).load
-            phases.append(Phase(start, end, load, up & up[self.network.reverse]))
+            phases.append(Phase(start, end, load, up))
         return phases
 
     def chunks(self) -> Iterator[tuple[Phase, int, int]]:

@@ -12,7 +12,7 @@ from headend.simulator.studies.routing.algorithms import Algorithm
 from headend.simulator.studies.routing.network import Floats, Ints
 from headend.simulator.studies.routing.run import run
 from headend.simulator.studies.routing.scenario import Scenario
-from headend.simulator.studies.routing.score import Figures, Summary, figures, summarise
+from headend.simulator.studies.routing.scoring import Figures, Summary, figures, summarise
 from headend.simulator.studies.routing.tables import next_hops
 
 _MEMORY = 120 << 20

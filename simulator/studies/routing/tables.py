@@ -21,8 +21,8 @@ class Tables(NamedTuple):
     reverse: Indices
     up: Mask
     """By arc: the network, as in `Network`, and which arcs work."""
-    part: Indices
-    """By node: nodes that differ here can't reach each other."""
+    component: Indices
+    """By node: its connected component."""
     estimate: Matrix
     """Q. It is infinite on a failed arc, and zero on those that leave the destination."""
     choice: Indices
@@ -44,7 +44,7 @@ def new_tables(network: Network, algorithm: Algorithm) -> Tables:
         target=network.target.astype(np.uint32),
         reverse=network.reverse.astype(np.uint32),
         up=np.ones(arcs, bool),
-        part=np.zeros(nodes, np.uint32),
+        component=np.zeros(nodes, np.uint32),
         estimate=np.zeros(shape, np.float32),
         choice=np.zeros((nodes, nodes), np.uint32),
         updated=np.zeros(shape, np.uint32),
@@ -57,14 +57,14 @@ def new_tables(network: Network, algorithm: Algorithm) -> Tables:
         np.take(1 + network.hops, network.target, axis=1, out=tables.estimate, mode="clip")
     if algorithm.vectors:
         tables.advertised[:] = network.hops
-    _choose_afresh(tables, network)
+    _reset_choices(tables, network)
     if algorithm.predictive:
         tables.best_ever[:] = tables.estimate
     return tables
 
 
 def set_links(tables: Tables, network: Network, algorithm: Algorithm, up: Mask) -> None:
-    """Fail and restore arcs. Only their own ends notice, but shortest paths are all redrawn."""
+    """Fail and restore arcs. Only their own ends notice, but shortest paths are recomputed."""
     if np.array_equal(up, tables.up):
         return
     if algorithm.rate:
@@ -78,8 +78,8 @@ def set_links(tables: Tables, network: Network, algorithm: Algorithm, up: Mask) 
         tables.estimate[:] = (1 + network.hops_over(up))[:, network.target]
     tables.estimate[:, ~up] = np.inf
     tables.up[:] = up
-    tables.part[:] = network.parts(up)
-    _choose_afresh(tables, network)
+    tables.component[:] = network.components(up)
+    _reset_choices(tables, network)
 
 
 def next_hops(tables: Tables, network: Network, algorithm: Algorithm, now: int) -> Ints:
@@ -92,18 +92,19 @@ def next_hops(tables: Tables, network: Network, algorithm: Algorithm, now: int) 
     if algorithm.vectors:
         estimate = np.where(tables.up, tables.advertised[now % 2, network.target].T, np.inf)
     hops = np.empty((network.nodes, network.nodes), np.int64)
-    for destination, choice in enumerate(network.least(estimate)):
+    for destination, choice in enumerate(network.best_arcs(estimate)):
         own = estimate[destination].astype(float)
+        usable = tables.up & (tables.component[network.origin] == tables.component[destination])
         extra = np.zeros(len(own))
-        extra[tables.up] = 1e-3 + own[tables.up] - own[choice[network.origin[tables.up]]]
+        extra[usable] = 1e-3 + own[usable] - own[choice[network.origin[usable]]]
         extra[choice] = 1e-9
-        outward = network.matrix((extra * tables.up)[network.reverse])
+        outward = network.matrix((extra * usable)[network.reverse])
         _, hops[destination] = csgraph.dijkstra(
             outward, indices=destination, return_predecessors=True
         )
     return np.maximum(hops, -1)
 
 
-def _choose_afresh(tables: Tables, network: Network) -> None:
+def _reset_choices(tables: Tables, network: Network) -> None:
     tables.estimate[network.origin, np.arange(len(network.origin))] = 0
-    tables.choice[:] = network.least(tables.estimate)
+    tables.choice[:] = network.best_arcs(tables.estimate)

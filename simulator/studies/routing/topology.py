@@ -17,8 +17,8 @@ from headend.simulator.studies.routing.adjacency import other_form
 from headend.simulator.studies.routing.network import Floats, Network, build, folded
 
 MAX_BYTES = 20 << 20
-SOURCES = ("source", "src", "from", "origin", "node1", "node a", "a end")
-TARGETS = ("target", "dst", "to", "destination", "dest", "node2", "node b", "b end", "z end")
+_SOURCES = ("source", "src", "from", "origin", "node1", "node a", "a end")
+_TARGETS = ("target", "dst", "to", "destination", "dest", "node2", "node b", "b end", "z end")
 
 
 def read_topology(path: Path) -> Network:
@@ -31,6 +31,7 @@ def read_topology(path: Path) -> Network:
     else:
         sheet = open_pairs(path)
         graph = _edge_list(sheet)
+        # The words of a header that was not recognised become nodes with one link.
         if not sheet.header and min(graph.degree(node) for node in list(graph)[:2]) == 1:
             hint = " If its first row is a header, name the columns source and target."
     graph = nx.relabel_nodes(graph, lambda node: _composed(node) if isinstance(node, str) else node)
@@ -38,17 +39,23 @@ def read_topology(path: Path) -> Network:
     # Sorted, so that the order of a file's rows doesn't decide ties between paths.
     index = {node: i for i, node in enumerate(sorted(graph, key=lambda n: _natural(names[n])))}
     links = [(index[one], index[other]) for one, other in graph.edges()]
+    positions = _positions(graph.nodes[node] for node in index)
     try:
-        return build([names[node] for node in index], links, _places(graph.nodes[n] for n in index))
+        return build([names[node] for node in index], links, positions)
     except InputError as error:
         raise InputError(f"{path}: {error}{hint}") from None
 
 
 def open_pairs(path: Path) -> Sheet:
     """A sheet that has a header only if that names both ends: a node may be called "source"."""
-    sheet = open_sheet(path, SOURCES + TARGETS)
-    named = sheet.find(*SOURCES) is not None and sheet.find(*TARGETS) is not None
+    sheet = open_sheet(path, _SOURCES + _TARGETS)
+    named = sheet.find(*_SOURCES) is not None and sheet.find(*_TARGETS) is not None
     return sheet if named or not sheet.header else open_sheet(path)
+
+
+def end_columns(sheet: Sheet) -> list[int]:
+    """The columns of the source and the target, in a sheet from `open_pairs`."""
+    return [sheet.find(*_SOURCES) or 0, sheet.find(*_TARGETS) or 0] if sheet.header else [0, 1]
 
 
 def _edge_list(sheet: Sheet) -> "nx.Graph[Any]":
@@ -64,7 +71,7 @@ def _edge_list(sheet: Sheet) -> "nx.Graph[Any]":
         )
     if re.search(r"\{.*\}$", " ".join(sheet.sample[0])):  # networkx's own, with attributes
         return _graph(sheet.path, "an edge list", _with_attributes)
-    columns = [sheet.find(*SOURCES) or 0, sheet.find(*TARGETS) or 0] if sheet.header else [0, 1]
+    columns = end_columns(sheet)
     cells = sheet.read(columns)
     spellings: dict[str, str] = {}
     for column in columns:
@@ -137,12 +144,12 @@ def _natural(name: str) -> list[tuple[int, str]]:
     return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
 
 
-def _places(nodes: Iterable[Mapping[str, Any]]) -> Floats | None:
+def _positions(nodes: Iterable[Mapping[str, Any]]) -> Floats | None:
     """Coordinates, if every node has them."""
     try:
-        places = np.array(
+        positions = np.array(
             [node.get("pos") or (node["Longitude"], node["Latitude"]) for node in nodes], float
         )
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
-    return places if places.shape[1:] == (2,) and np.isfinite(places).all() else None
+    return positions if positions.shape[1:] == (2,) and np.isfinite(positions).all() else None

@@ -71,7 +71,7 @@ def test_each_form_of_a_topology_gives_the_same_network(save, name, text):
 def test_repeated_labels_and_undeclared_parallel_links_load(save):
     network = read_topology(save(ZOO, "zoo.gml"))
     assert (network.names, network.links) == (("None (1)", "None (2)", "Zürich"), 2)
-    assert network.places[2].tolist() == [8.5, 47.4]
+    assert network.positions[2].tolist() == [8.5, 47.4]
 
 
 def test_a_node_may_be_called_source(save):

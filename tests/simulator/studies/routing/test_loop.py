@@ -11,7 +11,7 @@ from headend.simulator.studies.routing.algorithms import ALGORITHMS, select
 from headend.simulator.studies.routing.network import build, grid
 from headend.simulator.studies.routing.run import run
 from headend.simulator.studies.routing.scenario import Failure, LoadStep, Scenario
-from headend.simulator.studies.routing.score import settling_time
+from headend.simulator.studies.routing.scoring import settling_time
 from headend.simulator.studies.routing.study import study
 from headend.simulator.studies.routing.tables import next_hops
 
@@ -118,6 +118,7 @@ def scenarios(draw):
     )
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=80)
 @given(scenarios(), st.sampled_from(list(ALGORITHMS)), st.booleans(), st.booleans())
 def test_every_packet_is_accounted_for_and_every_next_hop_arrives(scenario, name, zeros, sender):
@@ -132,7 +133,7 @@ def test_every_packet_is_accounted_for_and_every_next_hop_arrives(scenario, name
 
     hops = next_hops(tables, network, algorithm, 300)
     for destination, node in np.ndindex(hops.shape):
-        joined = tables.part[node] == tables.part[destination]
+        joined = tables.component[node] == tables.component[destination]
         for _ in range(network.nodes):
             if (hop := hops[destination, node]) >= 0:
                 assert tables.up[network.arc(str(node), str(hop))]

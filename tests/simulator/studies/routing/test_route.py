@@ -22,9 +22,7 @@ def test_a_network_of_ones_own(headend, tmp_path):
 
 def test_a_sweep_and_its_charts(capsys, tmp_path):
     sweep, traffic = tmp_path / "sweep.svg", tmp_path / "traffic.svg"
-    route(
-        algorithm=["q,pq"], sweep="1,2", ticks=500, plot=sweep, plot_traffic=traffic, as_json=True
-    )
+    route(algorithm=["q,pq"], sweep="1,2", ticks=500, plot=sweep, plot_traffic=traffic, json=True)
     results = json.loads(capsys.readouterr().out)["results"]
     assert [(r["algorithm"], r["load"]) for r in results] == [
         (a, n) for a in ("q", "pq") for n in (1, 2)

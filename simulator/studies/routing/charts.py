@@ -14,7 +14,7 @@ from headend.simulator.charts import chart
 from headend.simulator.studies.routing.algorithms import ALGORITHMS
 from headend.simulator.studies.routing.bound import LoadBound
 from headend.simulator.studies.routing.network import Floats, Network
-from headend.simulator.studies.routing.score import curve_ticks
+from headend.simulator.studies.routing.scoring import curve_ticks
 from headend.simulator.studies.routing.study import RoutingResult
 
 _COLOURS = {name: f"C{index}" for index, name in enumerate(ALGORITHMS)}
@@ -27,14 +27,14 @@ def draw(
     """Draw delivery time, against load if that varies, and the traffic at the highest load."""
     highest = [result for result in results if result.scenario is results[-1].scenario]
     if delivery and len(highest) < len(results):
-        plot_sweep(delivery, results, bound)
+        draw_sweep(delivery, results, bound)
     elif delivery:
-        plot_learning(delivery, results)
+        draw_learning(delivery, results)
     if traffic:
-        plot_traffic(traffic, highest)
+        draw_traffic(traffic, highest)
 
 
-def plot_learning(path: Path, results: Sequence[RoutingResult]) -> None:
+def draw_learning(path: Path, results: Sequence[RoutingResult]) -> None:
     """The median over seeds, in a band from the least to the most."""
     scenario = results[0].scenario
     ticks = curve_ticks(scenario)
@@ -48,7 +48,7 @@ def plot_learning(path: Path, results: Sequence[RoutingResult]) -> None:
         for phase in scenario.phases:
             if phase.start:
                 axes.axvline(phase.start, color="grey", linestyle=":")
-            down = int((~phase.up).sum()) // 2
+            down = phase.links_down
             if phase.end - phase.start >= scenario.ticks / 12:  # else labels would collide
                 label = f"load {phase.load:g}" + (f"\n{down} down" if down else "")
                 middle = (phase.start + phase.end) / 2
@@ -57,7 +57,7 @@ def plot_learning(path: Path, results: Sequence[RoutingResult]) -> None:
         _delivery_axis(axes)
 
 
-def plot_sweep(path: Path, results: Sequence[RoutingResult], bound: LoadBound) -> None:
+def draw_sweep(path: Path, results: Sequence[RoutingResult], bound: LoadBound) -> None:
     with chart(path) as figure:
         axes = figure.subplots()
         for name in dict.fromkeys(result.algorithm for result in results):
@@ -70,11 +70,11 @@ def plot_sweep(path: Path, results: Sequence[RoutingResult], bound: LoadBound) -
         _delivery_axis(axes)
 
 
-def plot_traffic(path: Path, results: Sequence[RoutingResult]) -> None:
+def draw_traffic(path: Path, results: Sequence[RoutingResult]) -> None:
     """A panel for each result. Links widen with their packets, and nodes darken with their work."""
     network = results[0].scenario.network
-    places, one_way = _layout(network), network.origin < network.target
-    lines = places[np.c_[network.origin, network.target][one_way]]
+    positions, one_way = _layout(network), network.origin < network.target
+    lines = positions[np.c_[network.origin, network.target][one_way]]
     flows = [(result.traffic + result.traffic[network.reverse])[one_way] for result in results]
     widest, small = max(np.max(flows), 1e-9), network.nodes <= _MOST_LABELS
     columns = min(len(results), 2 if len(results) == 4 else 3)
@@ -85,10 +85,12 @@ def plot_traffic(path: Path, results: Sequence[RoutingResult]) -> None:
             widths = 0.3 + (8 if small else 4) * flow / widest
             axes.add_collection(LineCollection(list(lines), linewidths=widths, color="slategrey"))
             work = np.bincount(network.origin, result.traffic)
-            dots = axes.scatter(places[:, 0], places[:, 1], 110 if small else 20, work, zorder=2)
+            dots = axes.scatter(
+                positions[:, 0], positions[:, 1], 110 if small else 20, work, zorder=2
+            )
             dots.set(cmap="YlOrRd", clim=(0, 1), edgecolor="grey", linewidth=0.5)
-            for name, place in zip(network.names if small else (), places, strict=False):
-                axes.annotate(name[:20], place, (5, 7), textcoords="offset points", size=7)
+            for name, position in zip(network.names if small else (), positions, strict=False):
+                axes.annotate(name[:20], position, (5, 7), textcoords="offset points", size=7)
             loads = ", ".join(f"{step.load:g}" for step in result.scenario.schedule)
             axes.set_title(f"{result.algorithm}, load {loads}")
             axes.set_axis_off()
@@ -107,10 +109,10 @@ def _delivery_axis(axes: Axes) -> None:
 
 
 def _layout(network: Network) -> Floats:
-    if network.places is not None:
-        return network.places
+    if network.positions is not None:
+        return network.positions
     graph: nx.Graph[int] = nx.Graph(np.c_[network.origin, network.target].tolist())
-    places = (
+    positions = (
         nx.kamada_kawai_layout(graph) if network.nodes <= 200 else nx.spring_layout(graph, seed=0)
     )
-    return np.array([places[node] for node in range(network.nodes)])
+    return np.array([positions[node] for node in range(network.nodes)])

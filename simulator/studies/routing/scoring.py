@@ -80,7 +80,7 @@ def summarise(scenario: Scenario, run: Run) -> Summary:
 
 
 def curve_ticks(scenario: Scenario) -> Ints:
-    return np.arange(0, scenario.ticks, -(-scenario.ticks // _CURVE_POINTS))
+    return np.arange(0, scenario.ticks, math.ceil(scenario.ticks / _CURVE_POINTS))
 
 
 def figures(scenario: Scenario, seeds: Sequence[Summary]) -> Figures:
@@ -93,7 +93,7 @@ def figures(scenario: Scenario, seeds: Sequence[Summary]) -> Figures:
             phase.start,
             phase.end,
             phase.load,
-            links_down=int((~phase.up).sum()) // 2,
+            links_down=phase.links_down,
             mean_delivery_time=_ratio(time, delivered),
             hops_per_delivery=_ratio(hops, delivered),
             delivered_share=_ratio(delivered, present),
@@ -108,12 +108,17 @@ def figures(scenario: Scenario, seeds: Sequence[Summary]) -> Figures:
         histogram[: len(seed.histogram)] += seed.histogram
     present, delivered, time, _ = windows[0]
     created, arrived, in_flight, dropped, hops = np.sum([s.counts for s in seeds], 0).tolist()
+    p99 = int(histogram.cumsum().searchsorted(0.99 * delivered)) if delivered else math.nan
     return Figures(
-        _ratio(time, delivered),
-        int(histogram.cumsum().searchsorted(0.99 * delivered)) if delivered else math.nan,
-        _ratio(delivered, present),
-        settling[-1],
-        *(created, arrived, in_flight, dropped, hops),
+        mean_delivery_time=_ratio(time, delivered),
+        p99_delivery_time=p99,
+        delivered_share=_ratio(delivered, present),
+        settling_time=settling[-1],
+        created=created,
+        delivered=arrived,
+        in_flight=in_flight,
+        dropped=dropped,
+        hops=hops,
         mean_delivery_time_by_seed=[_ratio(s.windows[0, 2], s.windows[0, 1]) for s in seeds],
         phases=phases,
     )
