@@ -25,7 +25,7 @@ _SWEEPS = (1, 2, 5, 10, 30, 60)
 _LINKS_A_SECOND = 100
 """Sweeps are further apart with more links, to take about this many readings."""
 _LINKS_A_STEP = 500
-_PEAK, _LEAST = map(TallyReading._fields.index, ("peak_users", "least_capacity_bps"))
+_PEAK, _LEAST = map(TallyReading._fields.index, ("peak_users", "lowest_capacity_bps"))
 _USED, _IDEAL = map(TallyReading._fields.index, ("used_bits", "ideal_bits"))
 _NOTHING = np.array(TallyReading(), np.float32)
 

@@ -141,9 +141,9 @@ class Engine:
         link = self.links.get(name) or self._open(name, now)
         if link is None:
             if self.profiles.get(name) is None:
-                output.rejections.append(Rejection(name, "unknown_link", len(batch.events)))
+                output.invalid_events.append(Rejection(name, "unknown_link", len(batch.events)))
             else:
-                output.rejections.append(Rejection(name, "too_many_links", len(batch.events)))
+                output.invalid_events.append(Rejection(name, "too_many_links", len(batch.events)))
                 arrivals = (event for event in batch.events if isinstance(event, Arrival))
                 output.answers += (Answer(name, arrival, False) for arrival in arrivals)
             return

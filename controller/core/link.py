@@ -102,7 +102,7 @@ class Link:
                 # There may be users whom it can't count, and only k_max is safe for them.
                 members.start_warmup(now)
                 applied -= 1
-                output.rejections.append(Rejection(name, "too_many_users"))
+                output.invalid_events.append(Rejection(name, "too_many_users"))
                 if isinstance(event, Arrival):
                     output.answers.append(Answer(name, event, False))
             elif isinstance(event, Arrival):

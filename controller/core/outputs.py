@@ -78,6 +78,6 @@ class Output(Struct, gc=False):
     updates: list[Update] = field(default_factory=list)
     rates: list[RateUpdate | RateCleared] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
-    rejections: list[Rejection] = field(default_factory=list)
+    invalid_events: list[Rejection] = field(default_factory=list)
     wake_at: float = math.inf
     """When to step again, even with no input."""

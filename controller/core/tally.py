@@ -28,7 +28,7 @@ class TallyReading(NamedTuple):
     retunes: float = 0.0
     denied: float = 0.0
     peak_users: float = 0.0
-    least_capacity_bps: float = math.inf
+    lowest_capacity_bps: float = math.inf
 
 
 class Tally(Struct, gc=False):
@@ -39,7 +39,7 @@ class Tally(Struct, gc=False):
     counted: tuple[int, int, int] = (0, 0, 0)
     """The link's updates, retunes and refusals when this began."""
     peak_users: int = 0
-    least_capacity_bps: float = math.inf
+    lowest_capacity_bps: float = math.inf
     warming_up: bool = False
     users: int = 0
     channels: int = 0
@@ -69,7 +69,7 @@ class Tally(Struct, gc=False):
             self.peak_users = users
         if share != self.share or state.capacity != self.configured_bps:
             self.share, self.configured_bps = share, state.capacity
-            self.least_capacity_bps = min(self.least_capacity_bps, share * state.capacity)
+            self.lowest_capacity_bps = min(self.lowest_capacity_bps, share * state.capacity)
 
     def advance(self, now: float) -> None:
         seconds, self.at = now - self.at, now
@@ -101,7 +101,7 @@ class Tally(Struct, gc=False):
             counts[1] - self.counted[1],
             counts[2] - self.counted[2],
             self.peak_users,
-            self.least_capacity_bps,
+            self.lowest_capacity_bps,
         )
 
     def take(self, counts: tuple[int, int, int], now: float) -> TallyReading:
@@ -109,7 +109,7 @@ class Tally(Struct, gc=False):
         if now == self.began:
             return TallyReading()
         reading, self.began, self.counted = self.read(counts, now), now, counts
-        self.peak_users, self.least_capacity_bps = self.users, self.share * self.configured_bps
+        self.peak_users, self.lowest_capacity_bps = self.users, self.share * self.configured_bps
         self.user_seconds = self.channel_seconds = self.carried_channel_seconds = 0.0
         self.capacity_bits = self.fixed_bits = self.used_bits = self.ideal_bits = 0.0
         self.warmup_seconds = 0.0

@@ -83,7 +83,7 @@ def _health(daemon: Daemon, reload_ok: bool) -> dict[str, object]:
         "following": history.following,
         "followed_ts": history.until,
         "last_event_ts": daemon.last_event_at,
-        "refused_events": [_rejections(daemon, reason) for reason in daemon.rejection_log.latest],
+        "invalid_events": [_rejections(daemon, reason) for reason in daemon.rejection_log.latest],
         "losses": losses and dict(zip(("count", "ts", "cause"), losses, strict=True)),
     }
 

@@ -40,7 +40,7 @@ def _figures(start: float, end: float, reading: TallyReading) -> dict[str, float
         "fixed_rate_bps": mean(reading.fixed_bits, reading.user_seconds),
         "ideal_rate_bps": mean(reading.ideal_bits, reading.user_seconds),
         "capacity_bps": mean(reading.capacity_bits),
-        "least_capacity_bps": reading.least_capacity_bps,
+        "lowest_capacity_bps": reading.lowest_capacity_bps,
         "used_bps": mean(reading.used_bits),
         "updates": int(reading.updates),
         "retunes": int(reading.retunes),

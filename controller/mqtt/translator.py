@@ -90,7 +90,7 @@ class Translator:
     def conclude(self, output: Output) -> list[Answer]:
         """Take the engine's output for the inputs so far. Returns all the answers that are owed."""
         topics = self.profiles.config.topics
-        for rejection in output.rejections:
+        for rejection in output.invalid_events:
             topic, reason = topics.events(rejection.link), rejection.reason
             self._reject(reason, topic, _CURES[reason], rejection.count)
         if refused := {id(answer.arrival) for answer in output.answers if not answer.admitted}:

@@ -151,7 +151,10 @@ def train_fleet(
         alone, saved = _alone(settings, entry), path or False
         policy = train(alone, own, save=saved, progress=lambda _, done: report(done), **options)
         if fit := policy.held_out:
-            row, built_in = replace(row, efficiency=fit.efficiency, result=fit), fit.built_in
+            row, built_in = (
+                replace(row, efficiency=fit.efficiency, result=fit),
+                fit.built_in_efficiency,
+            )
             row = rows.sized(row, entry, own.trace, fit.denied_share, BLOCKING)
         else:
             assert policy.retraining

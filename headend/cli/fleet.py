@@ -34,7 +34,7 @@ def print_fleet(fleet: "Fleet", log: "Log", json: bool) -> None:
         "overfull": (lambda row: getattr(row.result, "overfull_share", 0) or None, ".2%"),
         "efficiency": (lambda row: row.efficiency, ".4f"),
         "fair": (lambda row: row.fair_efficiency, ".4f"),
-        "built-in": (lambda row: getattr(row.result, "built_in", None), ".4f"),
+        "built-in": (lambda row: getattr(row.result, "built_in_efficiency", None), ".4f"),
     }
     for name in dict.fromkeys(name for row in links for name in _others(row)):
         columns[name] = _other(name), ".4f"

@@ -82,7 +82,7 @@ def plan(
         print(
             "Rivals were tuned on the first half of the log, and all were scored on the second.\n"
         )
-    if not result.per_user:
+    if result.sharing == "equal":
         _print_budgets(result)
     _print_sharing(result)
     _print_advice(result)
@@ -120,7 +120,7 @@ def _print_sharing(plan: "Plan") -> None:
                 for text in (f"{score.fair_efficiency:.4f}", f"{score.retunes_per_stay:,.2f}")
             ),
         )
-        for point in plan.sharing
+        for point in plan.comparison
     ]
     print_table(
         ("budget", "refused", "equal", "retunes a stay", "per-user", "retunes a stay"), rows
@@ -142,7 +142,7 @@ def _marked(plan: "Plan", budget: float) -> str:
 
 
 def _print_advice(plan: "Plan") -> None:
-    measure = "a fair efficiency" if plan.per_user else "an efficiency"
+    measure = "a fair efficiency" if plan.sharing == "per-user" else "an efficiency"
     if plan.least_budget is not None:
         least = f"{plan.least_budget:,.10g} updates an hour"
         print(f"{measure.capitalize()} of {plan.target:g} takes {least}.")

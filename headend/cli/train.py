@@ -105,9 +105,9 @@ def _print_held_out(held_out: "HeldOut") -> None:
         (stage, f"{efficiency:.4f}", refused, "kept" if stage == held_out.kept else "")
         for stage, efficiency in held_out.stages.items()
     )
-    built_in = "built-in tables", f"{held_out.built_in:.4f}", refused, ""
+    built_in = "built-in tables", f"{held_out.built_in_efficiency:.4f}", refused, ""
     print_table(("fit", "held-out efficiency", "refused", ""), (built_in, *rows))
-    points = 100 * (held_out.efficiency - held_out.built_in)
+    points = 100 * (held_out.efficiency - held_out.built_in_efficiency)
     verdict = f"gains {points:.2f} points over" if points > 0 else f"loses {-points:.2f} points to"
     print(f"\nThe fit {verdict} the built-in tables, which a link with no `policy` runs on.")
 

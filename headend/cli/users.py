@@ -121,7 +121,7 @@ def _print_links(report: "Report") -> None:
             "fair efficiency": f"{link.fair_efficiency:.1%}",
             "updates": f"{link.updates:,} of {link.updates_allowed:,} allowed",
             "a user's updates an hour": f"{link.updates_per_hour:,.1f}",
-            "retunes in a stay": f"{link.retunes_per_stay:.1f}",
+            "retunes a stay": f"{link.retunes_per_stay:.1f}",
         }
         for link in report.links
     ]

@@ -52,8 +52,8 @@ class HeldOut:
     stages: dict[str, float]
     days: tuple[float, float]
     """The length of each half."""
-    built_in: float
-    """The efficiency of the built-in tables on the same halves."""
+    built_in_efficiency: float
+    """That of the built-in tables on the same halves."""
     denied_share: float
     """Of the whole log's arrivals, under any policy."""
 

@@ -77,12 +77,12 @@ class Plan:
     sizing: Sizing
     hours: float
     """Of the traffic that was scored."""
-    sharing: list[SharingPoint]
+    comparison: list[SharingPoint]
     """Both kinds of sharing: at the link's own budget, and those asked for or a sweep's lower."""
     suits: str
     """`equal` or `per-user`: the better at the link's own budget, if users are told one by one."""
-    per_user: bool
-    """Whether the link is configured so."""
+    sharing: str
+    """The one that the link is configured for."""
     denied_share: float
     """Of all of the traffic's arrivals, at any budget."""
 
@@ -197,7 +197,8 @@ def plan(
         least = least_budget(reached, target, tried, trials.least, most, part(progress, 0.8, 1))
     sizing = size(terms, traffic, blocking)
     suits = sharing[compared.index(terms.updates_per_hour)].suits
-    rest = every.hours, sharing, suits, per_user, denied_share(traffic, terms.k_max)
+    configured = "per-user" if per_user else "equal"
+    rest = every.hours, sharing, suits, configured, denied_share(traffic, terms.k_max)
     return Plan(terms, points, svc, pvp, target, least, sizing, *rest)
 
 

@@ -16,8 +16,8 @@ _STYLES = {"root": "C4d-", "headroom": "C1s-", "auto-bandwidth": "C2^-", "bound"
 
 
 def draw_plan(plan: Plan, path: Path) -> None:
-    with chart(path, 8 if plan.per_user else 12, 5) as figure:
-        if plan.per_user:
+    with chart(path, 8 if plan.sharing == "per-user" else 12, 5) as figure:
+        if plan.sharing == "per-user":
             right = figure.subplots()
         else:
             left, right = figure.subplots(1, 2, width_ratios=(3, 2))
@@ -28,7 +28,7 @@ def draw_plan(plan: Plan, path: Path) -> None:
 
 def _plot_sharing(plan: Plan, axes: "Axes") -> None:
     for kind, style in (("per_user", "C3o-"), ("equal", "C0o-")):
-        scores = [getattr(point, kind) for point in plan.sharing]
+        scores = [getattr(point, kind) for point in plan.comparison]
         retunes = [score.retunes_per_stay for score in scores]
         fairness = [score.fair_efficiency for score in scores]
         axes.plot(retunes, fairness, style, label=f"sharing: {kind.replace('_', '-')}")

@@ -120,9 +120,9 @@ def test_a_fade_takes_channels_and_its_depth_shows():
     core.wait(60)
     reading = core.total()
     assert (reading.channel_seconds, reading.carried_channel_seconds) == (12_000, 7_500)
-    assert (reading.least_capacity_bps, reading.capacity_bits / 120) == (0.5e6, 1.25e6)
+    assert (reading.lowest_capacity_bps, reading.capacity_bits / 120) == (0.5e6, 1.25e6)
     core.wait(60)
-    assert core.total(20).least_capacity_bps == 2e6
+    assert core.total(20).lowest_capacity_bps == 2e6
 
 
 def test_an_outage_is_a_gap_and_no_period_reaches_into_it():

@@ -20,7 +20,7 @@ def test_it_can_do_its_job(site, tmp_path):
     login = {"username": "radius", "password_file": "radius-password", "ca_file": "ca.crt"}
     with udp_socket() as nas, udp_socket() as router:
         clients = [{"address": "127.0.0.1", "coa_port": router.getsockname()[1], "coa": "wispr"}]
-        settings = {"broker": {"url": site.url, **login}, "disconnect_refused": True}
+        settings = {"broker": {"url": site.url, **login}, "disconnect_denied": True}
         gateway = RadiusGateway(site.daemon, clients, **settings)
         unit = (DEPLOY / "systemd" / "headend-radius.service").read_text()
         (handed := tmp_path / "credentials").mkdir()

@@ -133,7 +133,7 @@ class RadiusCore:
         """Call it after `hear_rates` has had all that was published before."""
         if (session := self.sessions.counted(link, user)) and (link, user) not in self._rates:
             session.decided = True
-            self._limit_provisionally(session, self._settings.disconnect_refused, now)
+            self._limit_provisionally(session, self._settings.disconnect_denied, now)
 
     def hear_coa_answer(self, data: bytes, host: str) -> None:
         try:

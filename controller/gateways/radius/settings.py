@@ -29,7 +29,7 @@ _COA_KEYS = ("coa", "coa_port", "coa_per_second", "coa_timeout", "message_authen
 """A client takes these from the section, unless it has its own."""
 _KEYS = (
     *("listen", "clients", "dictionary", "link_from", "user_from", "class_from"),
-    *("link_map", "user_map", "class_map", "disconnect_refused", *_COA_KEYS, *GATEWAY_KEYS),
+    *("link_map", "user_map", "class_map", "disconnect_denied", *_COA_KEYS, *GATEWAY_KEYS),
 )
 _CLIENT_KEYS = ("address", "secret_file", "coa_secret_file", "proxy", *_COA_KEYS)
 _SECRET_BYTES = 8192
@@ -67,7 +67,7 @@ class RadiusSettings:
     link: NameSource
     user: NameSource
     user_class: NameSource
-    disconnect_refused: bool
+    disconnect_denied: bool
     dictionary: Dictionary = field(repr=False)
 
     def client_at(self, host: str) -> RadiusClient | None:
@@ -121,7 +121,7 @@ def read_radius(config: Config) -> RadiusSettings:
         source("link", ("Called-Station-Id",), link_name),
         source("user", ("Calling-Station-Id", "User-Name"), str),
         source("class", ("Class", "Filter-Id"), str),
-        section.get("disconnect_refused", parse_flag, False),
+        section.get("disconnect_denied", parse_flag, False),
         dictionary,
     )
 

@@ -24,7 +24,7 @@ const capacity = {
   format: rate,
   series: [
     { key: "capacity_bps", label: "mean", colour: "channels", width: 3 },
-    { key: "least_capacity_bps", label: "lowest", colour: "channels", width: 1, dash: [3, 3] },
+    { key: "lowest_capacity_bps", label: "lowest", colour: "channels", width: 1, dash: [3, 3] },
     { key: "used_bps", label: "in use", colour: "got", width: 1.5 },
   ],
 };

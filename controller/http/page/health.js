@@ -24,7 +24,7 @@ function notices(hub) {
     const { count: times, ts, cause } = hub.losses;
     add(levelAt(ts), "messages lost", `Messages may have been lost ${times > 1 ? `${number(times)} times, last ` : ""}${when(ts)}: ${cause}.`);
   }
-  for (const { reason, count: events, ts, topic, cause } of hub.refused_events) {
+  for (const { reason, count: events, ts, topic, cause } of hub.invalid_events) {
     const place = topic ?? "a topic that the log names";
     add(levelAt(ts), "events refused", `${count(events, "event")} refused (${reason.replaceAll("_", " ")}), last ${when(ts)}, on ${place}: ${cause}.`);
   }

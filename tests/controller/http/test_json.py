@@ -102,7 +102,7 @@ def test_rates_show_by_class_and_nothing_names_a_user(hub):
     ]
     assert sorted(shares, key=str) == [("basic", 2, 10e6), ("gold", 1, 50e6), (None, 1, 50e6)]
     assert link["ideal_rate_bps"] == pytest.approx(30e6)
-    refused = [(each["reason"], each["count"], each["topic"]) for each in totals["refused_events"]]
+    refused = [(each["reason"], each["count"], each["topic"]) for each in totals["invalid_events"]]
     assert refused == [("invalid", 2, None), ("malformed", 1, "headend/links/held/events")]
     history = hub.ask("history", name="plans-1")
     assert "secret" not in json.dumps([link, totals, history, hub.link("thirsty")])

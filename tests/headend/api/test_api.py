@@ -125,4 +125,6 @@ def test_training_a_link_with_no_policy_names_the_cure_and_a_fit_names_its_gain(
     with pytest.raises(api.InputError, match="add a line such as `policy: "):
         api.train(bare, STEADY, save=True)
     held_out = api.train(bare, log, levels=2).held_out
-    assert held_out.built_in == pytest.approx(api.simulate(bare, log).efficiency, abs=0.01)
+    assert held_out.built_in_efficiency == pytest.approx(
+        api.simulate(bare, log).efficiency, abs=0.01
+    )

@@ -19,7 +19,7 @@ def test_a_controller_needs_no_file_and_starts_its_clock_at_its_first_step(tmp_p
     crowd = api.LinkEvents("a", [api.Arrival(user) for user in range(11)])
     output = controller.step([crowd, api.LinkEvents("b", [api.Arrival(0)])], now=2e9)
     assert output.answers == [api.Answer("a", api.Arrival("10"), admitted=False)]
-    assert [(each.link, each.reason) for each in output.rejections] == [("b", "unknown_link")]
+    assert [(each.link, each.reason) for each in output.invalid_events] == [("b", "unknown_link")]
 
     other = controller.reconfigured({"links": {"b": example_link(policy=SMALL)}})
     assert [update.link for update in controller.step([other], now=2e9).updates] == ["b"]

@@ -205,7 +205,7 @@ def test_the_hold_rival_keeps_room_whatever_its_knobs():
 
 def test_plan_compares_both_kinds_and_finds_the_budget():
     result = plan(config(PLAIN), DAY, budgets=[10, 3000], target=0.95)
-    scarce, own, ample = result.sharing
+    scarce, own, ample = result.comparison
     assert (own.budget, result.suits, ample.suits) == (30, "per-user", "per-user")
     assert scarce.per_user.fair_efficiency < 0.95 < ample.per_user.fair_efficiency
     enough = config(PLAIN | {"updates_per_hour": result.least_budget})

@@ -146,7 +146,7 @@ def test_a_nak_for_what_the_session_was_before_is_not_a_departure(change):
 
 @pytest.mark.parametrize(("disconnect", "code"), [(True, 40), (False, 43)])
 def test_a_refused_user_gets_the_minimum_or_is_disconnected(disconnect, code):
-    hotspot = Hotspot(FULL, disconnect_refused=disconnect)
+    hotspot = Hotspot(FULL, disconnect_denied=disconnect)
     for user in "abc":
         hotspot.account(START, user)
     hotspot.account(INTERIM, "c")
@@ -157,7 +157,7 @@ def test_a_refused_user_gets_the_minimum_or_is_disconnected(disconnect, code):
 
 
 def test_an_equal_link_gets_no_coa_but_can_disconnect():
-    hotspot = Hotspot(disconnect_refused=True)
+    hotspot = Hotspot(disconnect_denied=True)
     for user in range(11):
         hotspot.account(START, f"u{user}", "cell-1")
     assert [(each["code"], each["calling"]) for each in hotspot.settle()] == [(40, b"u10")]

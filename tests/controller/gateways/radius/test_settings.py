@@ -18,7 +18,7 @@ def settings(tmp_path, *lines):
 
 def test_defaults(tmp_path):
     found = settings(tmp_path, CLIENT)
-    assert (found.listen, found.disconnect_refused) == (("127.0.0.1", 1813), False)
+    assert (found.listen, found.disconnect_denied) == (("127.0.0.1", 1813), False)
     assert (found.clients[0].coa, found.clients[0].coa_port) == ((), 3799)
 
 
