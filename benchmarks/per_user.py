@@ -95,7 +95,7 @@ class SimpyLink:
         self.events += 1
         if len(self.link) < self.link.limit:
             self.link.count_arrival(self.env.now)
-            self.link.add(user := str(self.events))
+            self.link.add(user := str(self.events), self.env.now)
             self.after(self.draw(1 / HOLDING), self.depart, user)
             self.retunes -= 1
         self.decide()
@@ -140,7 +140,7 @@ def megabytes(links, users):
     held = [PerUserLink(rules, {}, 0.0) for _ in range(links)]
     for number, link in enumerate(held):
         for user in range(users):
-            link.add(f"user-{number}-{user}")
+            link.add(f"user-{number}-{user}", 0.0)
         link.decide(0.0, floor=5000)
     size = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

@@ -151,7 +151,7 @@ class PerUserSharing(EqualSharing):
                 self._unpublished.pop(user, None)
                 self._roster.clear_rate(user, now)
             if isinstance(change, Member):
-                link.add(user, change.user_class)
+                link.add(user, now, change.user_class)
                 if change.grant:
                     rated[user] = change
                 else:

@@ -5,7 +5,7 @@ Tell it what happened, in any order, and then call `decide`:
     link = PerUserLink(PerUserRules.of(terms, rates), rates.class_numbers(), now)
     if len(link) < link.limit:
         link.count_arrival(now)
-        link.add("ann", "gold")
+        link.add("ann", now, "gold")
     changes, wake = link.decide(now)
 
 Save `link.saved()`, and `link.user(name)` for each name in `changes`. Then publish the clears of
@@ -114,12 +114,13 @@ class PerUserLink:
         estimates.advance(self._rules, self._ledger, now)
         estimates.count_arrival(self._ledger)
 
-    def add(self, user: str, user_class: str | None = None) -> None:
+    def add(self, user: str, now: float, user_class: str | None = None) -> None:
         """Add a user, or set the class of one who is there."""
         slot, rules, book = self._slots.get(user), self._rules, self._ledger
         if slot is None:
             self._newcomers[user], self._due = user_class, -math.inf
         elif self._classes[slot] != user_class:
+            estimates.advance(rules, book, now)
             ledger.leave(rules, book, slot)
             self._classes[slot], self._due = user_class, -math.inf
             book.group[slot] = class_number(self._numbers, user_class)

@@ -92,12 +92,12 @@ def test_the_promises_hold_at_every_step(seed):
             if dice < 0.45 and (len(link) < link.limit or rng.random() < 0.15):
                 link.count_arrival(now)
                 present.append(f"{step}-{event}")
-                link.add(present[-1], rng.choice(CLASSES))
+                link.add(present[-1], now, rng.choice(CLASSES))
             elif dice < 0.8 and present:
                 link.remove(user := present.pop(rng.randrange(len(present))), now)
                 audit.rates.pop(user, None), audit.tokens.pop(user, None)
             elif dice < 0.85 and present:
-                link.add(rng.choice(present), rng.choice(CLASSES))
+                link.add(rng.choice(present), now, rng.choice(CLASSES))
             elif dice < 0.93:
                 link.set_capacity(rules.capacity * rng.choice([0, rng.random(), 1, 1, 2]), now)
             elif dice < 0.96:

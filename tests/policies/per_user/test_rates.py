@@ -23,7 +23,7 @@ def link_of(*classes, rates=PLAIN, floor=0, **terms):
     link = PerUserLink(rules_for(rates, **terms), rates.class_numbers(), 0.0)
     for number, user_class in enumerate(classes):
         link.count_arrival(0.0)
-        link.add(str(number), user_class)
+        link.add(str(number), 0.0, user_class)
         link.decide(0.0, floor)
     return link
 
@@ -131,11 +131,18 @@ def test_steps_fill_the_link_and_users_take_turns_on_the_lower():
 
 def test_a_new_class_or_new_steps_take_effect_at_once():
     link = link_of(None, None)
-    link.add("0", "basic")
+    link.add("0", 1.0, "basic")
     assert link.decide(1.0)[0][0][:2] == ("0", 4 * M)
     link = link.reloaded(rules_for(STEPS), {}, 2.0)
     link.decide(2.0)
     assert set(rates_of(link)) <= {4, 8}
+
+
+def test_a_new_class_leaves_the_fairness_of_the_time_before_it():
+    link = link_of(None, None, floor=30)
+    link.add("0", 100.0, "gold")
+    link.decide(100.0, floor=30)
+    assert link.fairness(100.0) == pytest.approx((200 * math.log(1 / 15), 200))
 
 
 def test_a_higher_minimum_waits_for_a_token():
@@ -161,6 +168,6 @@ def test_a_rebuilt_link_decides_as_the_original():
     twin = PerUserLink(rules_for(), PLAIN.class_numbers(), 0.0, link.saved(), link.users())
     for each in (link, twin):
         each.remove("1", 50.0)
-        each.add("4", "gold")
+        each.add("4", 50.0, "gold")
     assert twin.decide(50.0) == link.decide(50.0)
     assert twin.saved() == link.saved()
