@@ -108,7 +108,7 @@ def _reverse(real):
 
 
 def _forget_classes(real):
-    return lambda link, user, _: real(link, user)
+    return lambda link, user, now, _: real(link, user, now)
 
 
 @pytest.mark.parametrize(
