@@ -26,6 +26,8 @@ _NEGLIGIBLE = 0.002
 """Added to the waste before its log is taken, so that nearly perfect links don't lead."""
 _QUIET_WORTH = 3e-5
 """Of a token, at the top level. With it, rates settle within 3% of the fair shares."""
+_QUIET_PRICE = 0.9
+"""At the full price, a small raise would gain nothing, and capacity would lie unused."""
 _REACH = 3.0
 """How far, in levels and sizes, the rows are that a link informs."""
 _MINIMUM = 1e6
@@ -153,9 +155,18 @@ def train(steps: bool, rounds: int, seed: int = 0) -> Floats:
         x -= _STEP * (1 - 0.9 * done / rounds) * (_gradient(x, steps, random) + _DECAY * x)
         if done >= rounds - averaged:
             total += x
-    table = table_of(total / averaged, steps)
-    # Training barely sees the top level, where the waste is negligible.
-    table[-1, :, :, [t.RAISE_GAIN, t.CUT_GAIN]] = _QUIET_WORTH
+    return with_top_level(table_of(total / averaged, steps))
+
+
+def with_top_level(table: Floats) -> Floats:
+    """Training barely sees the top level, where the waste is negligible, so it is set here.
+
+    While the pool is nearly full, tokens are cheap and rates settle at the fair shares. Otherwise
+    the link is too busy to afford that, and it acts as at the level below.
+    """
+    table[-1, :-1] = table[-2, :-1]
+    table[-1, -1, :, [t.RAISE_GAIN, t.CUT_GAIN]] = _QUIET_WORTH
+    table[-1, -1, :, t.PRICE] *= _QUIET_PRICE
     return table
 
 

@@ -189,6 +189,16 @@ def test_the_shipped_table_wastes_little_on_a_two_peak_day(rates, least):
     assert result.retunes_per_stay < 2.55
 
 
+def test_a_larger_budget_never_loses_on_a_busy_link():
+    link = {"capacity": 300 * M, "min_rate": M, "max_rate": 3 * M, "sharing": "per-user"}
+    load = headend.Load(200, holding=150, hours=0.5)
+    scores = [
+        simulate(config(link | {"updates_per_hour": budget}), load).fair_efficiency
+        for budget in (200, 700, 2000, 20_000)
+    ]
+    assert scores == sorted(scores)
+
+
 def test_the_hold_rival_keeps_room_whatever_its_knobs():
     entry = read(config(STEPS)).entries[0]
     stays = replace(DAY, hours=6).traffic()
