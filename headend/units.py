@@ -72,5 +72,6 @@ def format_duration(seconds: float) -> str:
         return "never"
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 4 * size:
-            return f"{seconds / size:.3g} {unit}"
+            rounded = float(f"{seconds / size:.3g}")
+            return f"{rounded:,g} {unit}"
     return f"{seconds:.3g} s"

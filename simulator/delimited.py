@@ -64,6 +64,13 @@ class Cells:
             return self
         return Cells(self.sheet, self.frame.filter(pl.any_horizontal(pl.col(names).is_not_null())))
 
+    def without_repeated_headers(self, column: int) -> "Cells":
+        """Files that were joined end to end each bring their header."""
+        if not self.sheet.header or self.text(column).dtype != pl.String:
+            return self
+        is_row = self.text(column).ne_missing(self.sheet.header[column])
+        return Cells(self.sheet, self.frame.filter(is_row))
+
     def missing(self, column: int) -> NDArray[np.bool_]:
         """Which cells are empty, or hold a word for that, such as NULL."""
         cells = self.text(column)

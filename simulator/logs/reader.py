@@ -59,6 +59,7 @@ def _read_cells(sheet: Sheet, columns: Columns, options: LogOptions) -> Cells:
     if columns.event:
         wanted += [*columns.event, *columns.delay, *columns.user, *columns.cause]
     cells = sheet.read(wanted, numeric_columns(sheet, columns, options)).having(columns.times)
+    cells = cells.without_repeated_headers(columns.times[0])
     if not len(cells):
         raise InputError(f"{sheet.path}: the columns of times are empty. Export it again.")
     return cells

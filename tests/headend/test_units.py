@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from headend.policies.terms import channel_range
-from headend.units import format_rate, parse_duration, parse_number, parse_rate
+from headend.units import format_duration, format_rate, parse_duration, parse_number, parse_rate
 
 
 @pytest.mark.parametrize(
@@ -61,3 +61,7 @@ def test_the_channel_range_is_every_count_with_a_rate_in_bounds(capacity, low, m
 
 def test_a_rate_that_rounds_up_takes_the_next_prefix():
     assert format_rate(999_999.99) == "1 Mbps"
+
+
+def test_years_are_written_as_days_with_no_exponent():
+    assert format_duration(3 * 366 * 86400) == "1,100 d"

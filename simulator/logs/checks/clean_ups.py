@@ -6,7 +6,7 @@ from headend.simulator.logs.stays.stay_table import Mask, StayTable
 from headend.simulator.traffic import DAY, HOUR, Floats
 
 _LONG = 12 * HOUR
-"""A log with no longer stay has none that is suspect."""
+"""No shorter stay is suspect for its length alone."""
 
 _SILENCE = 2 * HOUR
 """An access server that sends updates at all sends them more often than this."""
@@ -20,7 +20,7 @@ def undo_clean_ups(stays: StayTable, log_begins: float) -> None:
     """Such a stay ends at its last update, or is set aside if it has none."""
     start, end, update = stays.start, stays.end, stays.update
     lengths = np.nan_to_num(end - start)
-    if lengths.max() <= _LONG:
+    if lengths.max() <= (_SILENCE if stays.columns.cause else _LONG):
         return
     marked_stale, ended_by_server = np.zeros((2, len(stays)), np.bool_)
     if stays.columns.cause:

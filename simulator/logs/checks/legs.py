@@ -9,6 +9,26 @@ _CALL_GAP, _SESSION_GAP = 60.0, 1.0
 """Rows more seconds apart have an id that was used again. A queue waits between rings."""
 
 
+def join_open_to_closed(stays: StayTable) -> None:
+    """A session that is written as it opens, and again as it closes, is not still open."""
+    ids, still_open = (*stays.columns.session, *stays.columns.user), np.isnan(stays.end)
+    if stays.columns.event or not ids or not still_open.any():
+        return
+    start = pl.Series(stays.start)
+    candidates = start.is_in(start.filter(still_open).implode()).to_numpy()
+    if still_open[candidates].all():
+        return
+    indices = np.flatnonzero(candidates)
+    rows = pl.DataFrame(
+        {"id": stays.key(ids, indices), "start": stays.start[indices], "open": still_open[indices]}
+    )
+    closed_later = pl.col("id").is_not_null() & ~pl.col("open").all().over("id", "start")
+    superseded = np.zeros(len(stays), np.bool_)
+    superseded[indices] = rows.select(pl.col("open") & closed_later).to_series()
+    stays.note_amended("joined", superseded)
+    stays.keep(~superseded)
+
+
 def join_legs(stays: StayTable, by_link: bool) -> None:
     """The stays are in order of start. Legs on different links of a fleet stay apart."""
     columns = stays.columns

@@ -5,7 +5,7 @@ import polars as pl
 
 from headend.errors import InputError
 from headend.simulator.logs.checks.clean_ups import undo_clean_ups
-from headend.simulator.logs.checks.legs import join_legs
+from headend.simulator.logs.checks.legs import join_legs, join_open_to_closed
 from headend.simulator.logs.checks.open_stays import close_open_stays
 from headend.simulator.logs.checks.wrong_clocks import drop_other_years, find_period
 from headend.simulator.logs.options import LogOptions
@@ -26,6 +26,7 @@ def run_checks(stays: StayTable, options: LogOptions) -> None:
     undo_clean_ups(stays, first)
     if not options.duration_unit:
         _refuse_wrong_units(stays)
+    join_open_to_closed(stays)
     close_open_stays(stays)
     stays.drop("far_off", stays.end < first - DAY)  # a stay that lasts into the period is kept
     join_legs(stays, by_link=bool(options.link_column))

@@ -16,7 +16,10 @@ class EventKind(IntEnum):
     """Of an access server, which ends all of its stays."""
 
 
+_STAY = "(?:client|user|session|connection|call|link|carrier)"
 _PATTERNS = (
+    (EventKind.STOP, f"^(?:{_STAY} )?(?:disconnected|terminated|closed|ended|stopped)"),
+    (EventKind.STOP, f"{_STAY} (?:lost|dropped)|lost {_STAY}"),
     (EventKind.OTHER, "fail.*|denied|reject.*|error|attempt|invalid|tunnel (?:link|start|stop)"),
     (EventKind.RESTART, "accounting ?o(?:n|ff)"),
     (EventKind.UPDATE, "interim(?:update)?|update|(?:keep)?alive|heartbeat|renew(?:al|ed)?|old"),
@@ -24,7 +27,7 @@ _PATTERNS = (
     (EventKind.STOP, "departed|expired?|kick(?:ed)?|terminated?|play done|del"),
     (EventKind.START, f"{STARTS}|{MORE_STARTS}|log [io]n|online|up|in|open|associate|add"),
 )
-"""The first that matches decides."""
+"""The first that matches decides. A stay that is said to have ended did so, even by an error."""
 
 
 def event_kind(cell: str) -> EventKind:

@@ -21,6 +21,7 @@ _UNITS = {
 }
 _UNIT = f"(?: ?in)?(?: ?(?:{'|'.join(_UNITS.values())}))?"
 _DURATION_UNIT = f"(?:{_UNIT}| [md]| h+ mm?(?: ss?)?| mm? ss?)"
+_ACCT = "(?:acct|account(?:ing)?)"
 _OF = "(?:acct|session|call|trip|connection|user|stay|total)?"
 _WHEN = "(?: ?(?:at|on|date|(?:date ?)?time|(?:time ?)?stamp|ts))?(?: ?(?:utc|local|epoch|unix))?"
 STARTS = "start(?:ed)?|begin|connect(?:ed)?|log[io]n|arrival|arrived?|join(?:ed)?|setup"
@@ -53,7 +54,7 @@ _ROLES = {
     "timestamp": (
         "calldate|date|day|time|datetime|timestamp|ts",
         f"(?:event|log|record)(?:date|time){_WHEN}|(?:date|time){_WHEN}{_UNIT}|when|timeofday",
-        f"calltime|(?:date|time)?created{_WHEN}",
+        f"calltime|loggedat|(?:date|time)?created{_WHEN}",
     ),
     "update": (f"(?:{_UPDATES}){_WHEN}",),
     "duration": (
@@ -70,11 +71,11 @@ _ROLES = {
     "class": ("class",),
     "delay": ("acctdelaytime",),
     "event": (
-        "(?:acct)?statustype",
+        f"{_ACCT}?statustype",
         "x?(?:event|record|message)(?:type|name)?|action|activity|type",
     ),
     "call": ("linkedid", "(?:global)?callid(?:callid)?", "uniqueid"),
-    "session": ("(?:acct)?sessionid", "acctunique(?:session)?id|session|conn(?:ection)?(?:id)?"),
+    "session": (f"{_ACCT}?sessionid", "acctunique(?:session)?id|session|conn(?:ection)?(?:id)?"),
     "device": ("callingstationid", "(?:client|user|device)?mac(?:addr(?:ess)?)?|device(?:id)?"),
     "user": (
         "user(?:name|id)?",
@@ -100,6 +101,7 @@ _BEFORE_UNIT = re.compile(
     f"^{_OF}{_WHEN}(?:{STARTS}|{ENDS}|from|to|duration|dur|length|holding|elapsed|stay|session"
     f"|bill|talk|up){_WHEN}(?:in)?"
 )
+_RADIUS_ATTRIBUTE = re.compile("acct.+|nasipaddress|nasidentifier|call.+stationid|username")
 _PLANNED = re.compile("schedul|plann|expect|estimat|request|billing")
 _IDENTITY = re.compile(
     "id$|user|name|mac|ip$|address|caller|src|number|phone|device|modem|account|client|customer"
@@ -110,6 +112,12 @@ _IDENTITY = re.compile(
 def spaced(name: str) -> str:
     """`actualStartTime (ms)` is `actual start time ms`."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def without_prefix(name: str) -> str:
+    """A RADIUS attribute means the same wherever it is nested, as in `radius.Acct-Session-Id`."""
+    last = name.rpartition(".")[2]
+    return last if _RADIUS_ATTRIBUTE.fullmatch(plain(last)) else name
 
 
 def ranked(header: list[str], role: str) -> list[list[int]]:

@@ -39,7 +39,8 @@ def find_times(sheet: Sheet, options: LogOptions) -> tuple[Group, Group, Group, 
         raise InputError(
             f"{sheet.path}: can't tell which column holds {lacking}, among {seen}. Give two of "
             "`start_column=`, `end_column=` and `duration_column=`, each with a name or a number "
-            "from 1. If rows are events, give `start_column=` for their time and `event_column=`."
+            "from 1, and `date_format=` for unusual dates. If rows are events, give "
+            "`start_column=` for their time and `event_column=`."
         )
     start = _with_date_and_time(sheet, start, (*end, *duration), options)
     if len(end) == 1 and len(start) == 2 and is_time_of_day(sheet, *end):

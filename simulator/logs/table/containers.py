@@ -41,6 +41,12 @@ class FrameSheet(Sheet):
 
 
 def open_table(path: Path, options: LogOptions) -> Sheet:
+    sheet, given = _open_container(path, options), options.column_names
+    header = [name if name in given else names.without_prefix(name) for name in sheet.header]
+    return replace(sheet, header=header) if len(set(header)) == len(header) else sheet
+
+
+def _open_container(path: Path, options: LogOptions) -> Sheet:
     """The file's first bytes say what it is, whatever its name."""
     content = read_file(path)
     head = content[:4096].removeprefix(BOM_UTF8)

@@ -78,6 +78,11 @@ def test_such_a_stay_ends_at_its_last_update_if_it_has_one(read):
     assert stays == sorted([*STAYS, (DAY, DAY + 900)])
 
 
+def test_a_job_that_runs_every_few_hours_is_undone_too(read):
+    stays, _ = read(radacct([*STAYS, (DAY, DAY + 20_000, 20_000, DAY + 900, "Stale-Session")]))
+    assert stays == sorted([*STAYS, (DAY, DAY + 900)])
+
+
 def test_long_stays_that_the_access_server_reported_are_kept(read):
     long = [
         (9, 3 * DAY - 99, 3 * DAY - 108, 3 * DAY - 200),

@@ -1,5 +1,6 @@
 """Logs with a row for each event."""
 
+import json
 import random
 
 import pytest
@@ -32,7 +33,15 @@ def as_detail(sent):
     return "\n".join(records)
 
 
-@pytest.mark.parametrize("write", [as_table, as_detail])
+def as_nested_json(sent):
+    attributes = HEADER.split(",")[1:]
+    return "\n".join(
+        json.dumps({"@timestamp": stamp(time), "radius": dict(zip(attributes, rest, strict=True))})
+        for time, *rest in sent
+    )
+
+
+@pytest.mark.parametrize("write", [as_table, as_detail, as_nested_json])
 @pytest.mark.parametrize("kept", ["Start Interim-Update Stop", "Start Stop", "Stop"])
 def test_packets_are_paired(read, write, kept):
     stays, reading = read(write(each for each in packets(STAYS) if each[1] in kept.split()))
@@ -99,6 +108,9 @@ def test_a_stay_keeps_the_row_and_the_class_of_its_events(path):
         ("Event Time,Client MAC,Status", ("Associated", "Disassociated"), {}),
         ("time,common_name,script", ("client-connect", "client-disconnect"), {}),
         ("ts,device,state", ("ONLINE", "OFFLINE"), {}),
+        ("time,mac,event", ("Connected", "Connection lost"), {}),
+        ("time,mac,event", ("Connected", "Disconnected (error)"), {}),
+        ("LOGGED AT,ACCOUNT SESSION ID,ACCOUNT STATUS TYPE", ("Start", "Stop"), {}),
         ("created_at,mac,action", ("add", "del"), {}),
         ("time,mac,present", ("TRUE", "FALSE"), {"event_column": "present"}),
         ("t,who,what", ("logged in", "logged out"), {"start_column": "t", "user_column": "who"}),

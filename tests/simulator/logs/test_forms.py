@@ -67,6 +67,10 @@ TYPED = pl.read_csv(CLEAN.encode(), try_parse_dates=True)
 BOOK = [["Sessions"], [], ["start", "end"], *([(days(a), 1), (days(b), 1)] for a, b in STAYS)]
 FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
+    "files joined end to end": "".join(
+        table("start,end", ((stamp(a), stamp(b)) for a, b in STAYS[n : n + 5]))
+        for n in range(0, len(STAYS), 5)
+    ),
     "Parquet": parquet(TYPED),
     "Parquet with a zone and a duration": parquet(
         TYPED.select(
@@ -199,3 +203,12 @@ def test_a_session_with_no_users_named_may_be_a_meeting(read):
 def test_a_shared_id_joins_neither_different_users_nor_a_later_session(read):
     rows = [("ann", 7, 0, 100), ("ann", 7, 0, 200), ("bob", 7, 50, 150), ("ann", 7, 900, 950)]
     assert read(table("user,session_id,start,end", rows))[0] == [(0, 200), (50, 150), (900, 950)]
+
+
+@pytest.mark.parametrize("name", ["session_id", "ip"])
+def test_a_session_that_is_written_as_it_opens_and_as_it_closes_is_one_stay(read, name):
+    rows = [(n, a, end) for n, (a, b) in enumerate(STAYS) for end in ("", b)]
+    last = max(b for _, b in STAYS)
+    stays, reading = read(table(f"{name},start,end", [*rows, ("other", STAYS[0][0], "")]))
+    assert sorted(stays) == sorted([*STAYS, (STAYS[0][0], last)])
+    assert counts(reading.amended) == {"joined": len(STAYS), "open": 1}
