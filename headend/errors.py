@@ -24,8 +24,8 @@ class InputError(Exception):
 
 def some_of(names: Sequence[str], most: int) -> str:
     """Users' names for a message: quoted, and with a count of any that are left out."""
-    shown = ", ".join(repr(name[:64]) + "..." * (len(name) > 64) for name in names[:most])
-    return shown + f" and {len(names) - most:,} more" * (len(names) > most)
+    shown = ", ".join(repr(name[:64]) + ("..." if name[64:] else "") for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def check_range(parameter: str, value: float | None, low: float, high: float) -> None:
@@ -58,9 +58,10 @@ class Errors:
 
     def raise_any(self) -> None:
         messages = list(self._messages)
-        if len(messages) > 1:
-            more = len(messages) - _LISTED
-            lines = messages[:_LISTED] + [f"and {more:,} more."] * (more > 0)
-            raise InputError("\n  ".join([f"There are {len(messages):,} errors.", *lines]))
-        if messages:
+        if len(messages) == 1:
             raise InputError(messages[0])
+        if messages:
+            lines = [f"There are {len(messages):,} errors.", *messages[:_LISTED]]
+            if len(messages) > _LISTED:
+                lines.append(f"and {len(messages) - _LISTED:,} more.")
+            raise InputError("\n  ".join(lines))

@@ -1,9 +1,9 @@
-"""Files appear whole or not at all."""
+"""Checks the names of output files, and writes them atomically."""
 
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +12,7 @@ from headend.errors import InputError
 AnyPath = str | os.PathLike[str]
 CHART_SUFFIXES = (".png", ".svg", ".pdf")
 
-_drafts: set[Path] = set()
+_temporary_files: set[Path] = set()
 
 
 def check_chart_name(path: AnyPath | None) -> None:
@@ -33,32 +33,32 @@ def check_outputs(outputs: Iterable[AnyPath | None], inputs: Iterable[AnyPath | 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a draft that replaces `path` when the block ends without an error."""
+    """Open a temporary file that replaces `path` when the block ends without an error."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not an ordinary file. Give the name of a file to write.")
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
-    _drafts.add(draft)
+    temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    _temporary_files.add(temporary)
     try:
-        with draft.open("wb") as file:
+        with temporary.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
     except OSError as error:
         raise InputError(
             f"{path}: cannot write it ({error.strerror}). "
             "Choose a folder that exists, is writable and has room."
         ) from error
     finally:
-        if draft.exists():
-            draft.unlink()
-        _drafts.discard(draft)
+        with suppress(OSError):  # it has been renamed, or could not be made
+            temporary.unlink()
+        _temporary_files.discard(temporary)
 
 
-def discard_drafts() -> None:
+def remove_temporary_files() -> None:
     """Remove unfinished files, before an exit that skips the usual clean-up."""
-    for draft in list(_drafts):
-        draft.unlink(missing_ok=True)
+    for temporary in list(_temporary_files):
+        temporary.unlink(missing_ok=True)

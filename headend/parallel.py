@@ -1,4 +1,4 @@
-"""Runs like jobs on every core. Compiled code releases the GIL, so threads are enough."""
+"""Runs jobs on every core. Compiled code releases the GIL, so threads are enough."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ from headend.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WAKE = 0.1
+_PROGRESS_SECONDS = 0.1
 _worker = threading.local()
 
 
@@ -31,30 +31,30 @@ def in_parallel(
     most_at_once: int | None = None,
 ) -> list[Result]:
     """The job's result for each item. The main thread only waits, so Ctrl-C acts at once."""
-    shares, finished = [0.0] * len(items), threading.Event()
+    shares, stopping = [0.0] * len(items), threading.Event()
     workers = min(cores(), most_at_once or len(items) or 1)
-    each_has, pending = cores() // workers, iter(range(len(items)))
+    cores_each, pending = cores() // workers, iter(range(len(items)))
     results: dict[int, Result] = {}
 
     def work() -> None:
-        _worker.cores = each_has
+        _worker.cores = cores_each
         for index in pending:
             results[index] = job(items[index], partial(shares.__setitem__, index))
             shares[index] = 1.0
-            if finished.is_set():
+            if stopping.is_set():
                 return
 
     # Each job has a core of its own, so BLAS threads would only fight over them.
     limit = nullcontext() if hasattr(_worker, "cores") else threadpool_limits(1)
     with limit, ThreadPoolExecutor(workers) as pool:
-        jobs = [pool.submit(work) for _ in range(workers)]
+        futures = [pool.submit(work) for _ in range(workers)]
         try:
-            while (state := wait(jobs, _WAKE, FIRST_EXCEPTION)).not_done:
+            while (state := wait(futures, _PROGRESS_SECONDS, FIRST_EXCEPTION)).not_done:
                 if any(each.exception() for each in state.done):
                     break
                 progress(sum(shares) / max(len(shares), 1))
         finally:
-            finished.set()
-    for each in jobs:
-        each.result()
+            stopping.set()
+    for future in futures:
+        future.result()  # raises a job's error
     return [results[index] for index in range(len(items))]

@@ -6,13 +6,12 @@ from functools import partial
 Progress = Callable[[float], None]
 """Called with the share of the job that is done, from 0 to 1."""
 
-
 StageProgress = Callable[[str, float], None]
 """Called with the name of a job's present stage, and the share of that stage that is done."""
 
 
 def silent(*_: object) -> None:
-    """The progress report that goes nowhere."""
+    """Reports nothing."""
 
 
 def stage(progress: StageProgress, name: str) -> Progress:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from headend.api.fleet_entries import Entries, match_entries, policy_paths
+from headend.api.fleet_entries import Entries, distinct_entries, match_entries, policy_paths
 from headend.api.planning import check_plan
 from headend.api.simulation import simulate
 from headend.api.traffic import Log
@@ -21,11 +21,19 @@ from headend.progress import Progress, StageProgress, silent, stage
 from headend.simulator.capacity import Fades
 from headend.simulator.fitting.fit import halves
 from headend.simulator.per_user.chunks import Mix
-from headend.simulator.planning import fleet as rows
-from headend.simulator.planning.fleet import BLOCKING, EFFICIENCY, LinkRow
+from headend.simulator.planning.fleet import (
+    BLOCKING,
+    EFFICIENCY,
+    LinkRow,
+    load_row,
+    measure,
+    with_plan,
+    with_refusals,
+    with_score,
+)
 from headend.simulator.scoring.score import simulate as score
 
-_WORTH_A_FILE = 0.001
+_LEAST_GAIN = 0.001
 """The least gain in efficiency for which a fitted policy is advised."""
 
 
@@ -67,16 +75,18 @@ def simulate_fleet(
     log, entries = match_entries(settings, log, link, mix)
     refuse_single(capacity=None if isinstance(capacity, Fades) else capacity, **options)
     policies = dict(settings.policies)
-    for entry in {each.name: each for each in entries.values() if each}.values():
+    for entry in distinct_entries(entries):
         load_policy(settings, entry, policies)
     settings = replace(settings, policies=policies)
 
     def job(row: LinkRow, entry: Entry, own: Log, report: Progress) -> LinkRow:
-        alone, classes = _alone(settings, entry), mix if entry.rates.classes else None
-        result = simulate(alone, own, capacity=capacity, mix=classes, **options)
-        row = rows.scored(row, entry, own.trace, result, BLOCKING)
-        low = (row.measure or 0) < EFFICIENCY
-        return row.advised("raise updates_per_hour; plan says how far") if low else row
+        classes = mix if entry.rates.classes else None
+        config = _one_entry(settings, entry)
+        result = simulate(config, own, capacity=capacity, mix=classes, **options)
+        row = with_score(row, entry, own.trace, result, BLOCKING)
+        if measure(result) < EFFICIENCY:
+            return row.with_advice("raise updates_per_hour; plan says how far")
+        return row
 
     return _each_link(job, log, entries, stage(progress, "Simulating"))
 
@@ -111,7 +121,7 @@ def plan_fleet(
 
     def job(row: LinkRow, entry: Entry, own: Log, report: Progress) -> LinkRow:
         classes = mix if entry.rates.classes else None
-        return rows.planned(row, entry, own.trace, asked, target, blocking, classes)
+        return with_plan(row, entry, own.trace, asked, target, blocking, classes)
 
     return _each_link(job, log, entries, stage(progress, "Planning"))
 
@@ -143,32 +153,42 @@ def train_fleet(
 
     def job(row: LinkRow, entry: Entry, own: Log, report: Progress) -> LinkRow:
         if entry.per_user or not _long_enough(own):
-            result = simulate(_alone(settings, replace(entry, policy=None)), own)
-            row = rows.scored(row, entry, own.trace, result, BLOCKING)
-            return row if entry.per_user else row.advised("too few stays to fit; give a longer log")
+            result = simulate(_one_entry(settings, replace(entry, policy=None)), own)
+            row = with_score(row, entry, own.trace, result, BLOCKING)
+            if entry.per_user:
+                return row
+            return row.with_advice("too few stays to fit; give a longer log")
         if path := paths.get(row.link):
             _make_folder(path.parent)
-        alone, saved = _alone(settings, entry), path or False
-        policy = train(alone, own, save=saved, progress=lambda _, done: report(done), **options)
+        policy = train(
+            _one_entry(settings, entry),
+            own,
+            save=path or False,
+            progress=lambda _, done: report(done),
+            **options,
+        )
         if fit := policy.held_out:
-            row, built_in = (
-                replace(row, efficiency=fit.efficiency, result=fit),
-                fit.built_in_efficiency,
-            )
-            row = rows.sized(row, entry, own.trace, fit.denied_share, BLOCKING)
+            built_in = fit.built_in_efficiency
+            row = replace(row, efficiency=fit.efficiency, result=fit)
+            row = with_refusals(row, entry, own.trace, fit.denied_share, BLOCKING)
         else:
             assert policy.retraining
-            row = rows.scored(row, entry, own.trace, policy.retraining.score, BLOCKING)
+            row = with_score(row, entry, own.trace, policy.retraining.score, BLOCKING)
             built_in = score(entry.terms, own.trace).efficiency
         row = replace(row, policy=path or Policy(policy.header, policy.bank))
-        gain, in_use = (row.efficiency or 0) - built_in, path and path == entry.policy
-        if gain >= _WORTH_A_FILE and not in_use:
-            return row.advised(f"give it its fitted policy, which gains {100 * gain:.1f} points")
-        if gain < 0 and in_use:
-            return row.advised("leave its policy out, since the built-in tables do better")
-        return row
+        in_use = path is not None and path == entry.policy
+        return _with_policy_advice(row, (row.efficiency or 0) - built_in, in_use)
 
     return _each_link(job, log, entries, stage(progress, "Fitting"))
+
+
+def _with_policy_advice(row: LinkRow, gain: float, in_use: bool) -> LinkRow:
+    """`gain` is the fitted policy's efficiency less that of the built-in tables."""
+    if gain >= _LEAST_GAIN and not in_use:
+        return row.with_advice(f"give it its fitted policy, which gains {100 * gain:.1f} points")
+    if gain < 0 and in_use:
+        return row.with_advice("leave its policy out, since the built-in tables do better")
+    return row
 
 
 def _each_link(
@@ -179,11 +199,11 @@ def _each_link(
 ) -> Fleet:
     def run(name: str, report: Progress) -> LinkRow:
         entry, own = entries[name], log.links[name]
-        row = rows.load_row(name, entry, own.trace, log.trace)
+        row = load_row(name, entry, own.trace, log.trace)
         if entry is None:
-            return row.advised("add an entry for it under links")
+            return row.with_advice("add an entry for it under links")
         if not own.trace.seconds:
-            return row.advised("too few stays to score; give a longer log")
+            return row.with_advice("too few stays to score; give a longer log")
         try:
             return job(row, entry, own, report)
         except InputError as error:
@@ -191,15 +211,16 @@ def _each_link(
 
     # The largest go first, so that no core is left alone with one at the end.
     names = sorted(entries, key=lambda name: -len(log.links[name].trace.start))
-    return Fleet(sorted(in_parallel(run, names, progress), key=lambda row: _natural(row.link)))
+    rows = in_parallel(run, names, progress)
+    return Fleet(sorted(rows, key=lambda row: _natural_order(row.link)))
 
 
-def _natural(name: str) -> str:
+def _natural_order(name: str) -> tuple[str, str]:
     """Puts sector-2 before sector-10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()) + "\0" + name
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name
 
 
-def _alone(settings: Config, entry: Entry) -> Config:
+def _one_entry(settings: Config, entry: Entry) -> Config:
     """A configuration of one entry, so that a link's work doesn't grow with the fleet."""
     policy = entry.policy and settings.policies.get(entry.policy)
     policies = {entry.policy: policy} if entry.policy and policy else {}

@@ -27,26 +27,33 @@ def match_entries(
     if not log.links:
         raise InputError(f"Read {log.path} with `link_column=`, to tell its links apart.")
     if "radius" in settings.top.names():
-        log = _as_the_gateway_names(settings, log)
+        log = _with_gateway_names(settings, log)
     entries = {name: settings.entry_for(name) for name in log.links}
     if link is not None or (len(settings.entries) == 1 and not any(entries.values())):
         chosen = settings.pick(link)
-        own = {name: entry for name, entry in entries.items() if entry is chosen}
-        entries = dict.fromkeys([link] if link in entries else own or entries, chosen)
+        if link in entries:
+            entries = {link: chosen}
+        else:
+            matching = [name for name, entry in entries.items() if entry is chosen]
+            entries = dict.fromkeys(matching or entries, chosen)
     elif not any(entries.values()):
         raise InputError(
             f"{settings.path}: no entry under links matches any link of {log.path}: "
             f"{some_of(list(entries), 5)}. Name entries after them, or with a pattern such as "
             "'*'; or choose one entry for them all with `link=`."
         )
-    used = list({each.name: each for each in entries.values() if each}.values())
+    used = distinct_entries(entries)
     for entry in [each for each in used if each.rates.classes] or used[:1]:
         check_mix(mix, entry.rates)
     return log, entries
 
 
-def _as_the_gateway_names(settings: Config, log: Log) -> Log:
-    """It follows `link_map`, and makes one link of an access point's several SSIDs."""
+def distinct_entries(entries: Entries) -> list[Entry]:
+    return list({entry.name: entry for entry in entries.values() if entry}.values())
+
+
+def _with_gateway_names(settings: Config, log: Log) -> Log:
+    """The RADIUS gateway follows `link_map`, and makes one link of an access point's SSIDs."""
     traces = {name: own.trace for name, own in log.links.items()}
     offline = replace(settings, given_broker=settings.given_broker or Broker())
     name_link = RecordReader(read_radius(offline)).name_link

@@ -21,7 +21,7 @@ def is_fleet(traffic: "Load | Log") -> TypeGuard["Log"]:
 def print_fleet(fleet: "Fleet", log: "Log", json: bool) -> None:
     links = fleet.links
     if json:
-        rows = list(map(_figures, links))
+        rows = list(map(_as_json, links))
         print_json({"links": rows, "denied_share": fleet.denied_share, "trace": log.reading})
         return
     columns: dict[str, tuple[_Column, str]] = {
@@ -36,8 +36,8 @@ def print_fleet(fleet: "Fleet", log: "Log", json: bool) -> None:
         "fair": (lambda row: row.fair_efficiency, ".4f"),
         "built-in": (lambda row: getattr(row.result, "built_in_efficiency", None), ".4f"),
     }
-    for name in dict.fromkeys(name for row in links for name in _others(row)):
-        columns[name] = _other(name), ".4f"
+    for name in dict.fromkeys(name for row in links for name in _comparisons(row)):
+        columns[name] = _comparison(name), ".4f"
     columns["least budget"] = (lambda row: row.least_budget), ",.10g"
     columns["policy"] = (lambda row: row.policy), ""
     shown = {}
@@ -54,7 +54,7 @@ def print_fleet(fleet: "Fleet", log: "Log", json: bool) -> None:
     )
 
 
-def _others(row: "LinkRow") -> dict[str, float]:
+def _comparisons(row: "LinkRow") -> dict[str, float]:
     """The efficiencies of the rivals, or at other budgets. On a per-user link, the fair ones."""
     measure = "efficiency" if row.fair_efficiency is None else "fair_efficiency"
     rivals = getattr(row.result, "rivals", {})
@@ -63,11 +63,11 @@ def _others(row: "LinkRow") -> dict[str, float]:
     }
 
 
-def _other(name: str) -> _Column:
-    return lambda row: _others(row).get(name)
+def _comparison(name: str) -> _Column:
+    return lambda row: _comparisons(row).get(name)
 
 
-def _figures(row: "LinkRow") -> dict[str, Any]:
+def _as_json(row: "LinkRow") -> dict[str, Any]:
     """A link's figures have the names that they have for a single link."""
     own = {**vars(row), "policy": row.policy and str(row.policy)}
     own["budgets"] = [{"budget": key, "efficiency": each} for key, each in row.budgets.items()]

@@ -15,7 +15,7 @@ from typer.core import TyperGroup
 import headend
 from headend.cli.options import as_flag
 from headend.errors import InputError
-from headend.files import discard_drafts
+from headend.files import remove_temporary_files
 
 _TASKS = {
     "Try it": ("demo", "users"),
@@ -82,7 +82,7 @@ def main() -> None:
 
 def _interrupt(*_: object) -> None:
     # KeyboardInterrupt would wait for worker threads, and numba's compiler can swallow it.
-    discard_drafts()
+    remove_temporary_files()
     if sys.stderr.isatty():
         os.write(2, b"\x1b[?25h\n")  # progress bars hide the cursor
     os._exit(130)

@@ -10,16 +10,13 @@ import typer
 from headend.cli.options import Group, Holding, LoadRange, Seed, as_flag, duration, positive
 from headend.cli.output import progress
 from headend.errors import InputError
+from headend.simulator.logs.options import LogOptions
 from headend.units import TimeUnit
 
 if TYPE_CHECKING:
     from headend.api.traffic import Load, Log
 
-_LOG_OPTIONS = (
-    *("start_column", "end_column", "duration_column", "class_column"),
-    *("event_column", "user_column", "link_column", "one_link"),
-    *("date_format", "time_unit", "duration_unit", "time_zone"),
-)
+_LOG_OPTIONS = [field.name for field in fields(LogOptions)]
 _LOAD_OPTIONS = "holding", "peaks_per_day", "stepped", "bursts", "burst_length", "stays", "hours"
 
 
@@ -53,9 +50,9 @@ class TrafficSource(Group):
     time_unit: Annotated[
         TimeUnit | None, typer.Option(help="Of starts and ends that are numbers.  [default: s]")
     ] = None
-    duration_unit: Annotated[TimeUnit | None, typer.Option(help="Of durations.  [default: s]")] = (
-        None
-    )
+    duration_unit: Annotated[
+        TimeUnit | None, typer.Option(help="Of durations that are numbers.  [default: s]")
+    ] = None
     time_zone: Annotated[
         str | None,
         typer.Option(metavar="ZONE", help="The zone of the log's dates, such as Europe/Paris."),

@@ -26,7 +26,7 @@ from headend.simulator.traffic import HOUR, Trace
 from headend.units import format_rate
 
 BLOCKING, EFFICIENCY = 0.01, 0.9
-"""By default, a link needs a change if it refuses more than the one, or falls below the other."""
+"""By default, a link needs a change if it refuses a larger share, or is less efficient."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,13 @@ class LinkRow:
     policy: Policy | Path | None = None
     """From `train_fleet`: the file that was written, or else the policy itself."""
 
-    @property
-    def measure(self) -> float | None:
-        return self.fair_efficiency or self.efficiency
-
-    def advised(self, advice: str) -> "LinkRow":
+    def with_advice(self, advice: str) -> "LinkRow":
         return replace(self, advice=[*self.advice, advice])
+
+
+def measure(result: Score | PerUserScore) -> float:
+    """The efficiency that advice goes by."""
+    return result.fair_efficiency if isinstance(result, PerUserScore) else result.efficiency
 
 
 def load_row(link: str, entry: Entry | None, trace: Trace, whole: Trace) -> LinkRow:
@@ -73,34 +74,38 @@ def load_row(link: str, entry: Entry | None, trace: Trace, whole: Trace) -> Link
     return LinkRow(link, name, len(trace.start), load, busiest_hour(trace))
 
 
-def scored(
+def with_score(
     row: LinkRow, entry: Entry, trace: Trace, result: Score | PerUserScore, blocking: float
 ) -> LinkRow:
     fair = result.fair_efficiency if isinstance(result, PerUserScore) else None
     row = replace(row, efficiency=result.efficiency, fair_efficiency=fair, result=result)
     # Users who have long been silent give way to arrivals, so a link may fill and refuse nobody.
     overfull = result.overfull_share if isinstance(result, Score) else 0.0
-    return sized(row, entry, trace, result.denied_share, blocking, overfull)
+    return with_refusals(row, entry, trace, result.denied_share, blocking, overfull)
 
 
-def sized(
+def with_refusals(
     row: LinkRow, entry: Entry, trace: Trace, denied: float, blocking: float, overfull: float = 0.0
 ) -> LinkRow:
     """The row with its refusals and, if they are too many, the capacity that would cure them."""
     row = replace(row, denied_share=denied)
     if max(denied, overfull) <= blocking:
         return row
-    channels, least = channels_for_log(trace, blocking), entry.rates.min_rate
+    channels = channels_for_log(trace, blocking)
     if channels <= entry.terms.k_max:
-        return row.advised("lower min_rate, to have room in fades")
-    step = 10.0 ** (math.floor(math.log10(channels * least)) - 2)
-    needed = math.ceil(round(channels * least / step, 6)) * step
-    return replace(row, capacity_needed_bps=needed).advised(
-        f"raise capacity to {format_rate(needed)}"
-    )
+        return row.with_advice("lower min_rate, to have room in fades")
+    needed = _rounded_up(channels * entry.rates.min_rate)
+    row = replace(row, capacity_needed_bps=needed)
+    return row.with_advice(f"raise capacity to {format_rate(needed)}")
 
 
-def planned(
+def _rounded_up(value: float) -> float:
+    """To three significant digits."""
+    step = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return math.ceil(round(value / step, 6)) * step
+
+
+def with_plan(
     row: LinkRow,
     entry: Entry,
     trace: Trace,
@@ -113,10 +118,9 @@ def planned(
     own, score_at = entry.terms.updates_per_hour, _scorer(entry, trace, mix)
 
     def reached(budget: float) -> float:
-        result = score_at(budget)
-        return result.fair_efficiency if isinstance(result, PerUserScore) else result.efficiency
+        return measure(score_at(budget))
 
-    row = scored(row, entry, trace, score_at(own), blocking)
+    row = with_score(row, entry, trace, score_at(own), blocking)
     row = replace(row, budgets={budget: reached(budget) for budget in budgets})
     if capacity := row.capacity_needed_bps:
         # A full link needs few updates, so the budget is chosen for the capacity that is advised.
@@ -124,20 +128,22 @@ def planned(
         try:
             channels = channel_range(capacity, rates.min_rate, rates.max_rate, equal=False)
         except ValueError:
-            return row.advised(f"split it, since a link has at most {MAX_CHANNELS:,} channels")
+            return row.with_advice(f"split it, since a link has at most {MAX_CHANNELS:,} channels")
         terms = Terms(capacity, *channels, own, entry.terms.bucket)
         score_at = _scorer(replace(entry, terms=terms), trace, mix)
     wanted = target or EFFICIENCY
     if not target and reached(own) >= wanted:
         return row
-    # Ten tokens for each arrival of the busiest hour leave no update wanting.
+    # Ten tokens for each arrival and departure of the busiest hour are more than can be used.
     busiest = np.bincount(((trace.start - trace.begin) / HOUR).astype(int)).max()
     most = max(float(f"{20 * busiest:.1g}"), own)
     least = least_budget(reached, wanted, [own, *budgets], lowest_budget(trace), most)
     if least is None:
-        return row.advised(f"no budget reaches {wanted:g}")
+        return row.with_advice(f"no budget reaches {wanted:g}")
     row = replace(row, least_budget=least)
-    return row.advised(f"raise updates_per_hour to {least:.10g}") if reached(own) < wanted else row
+    if reached(own) >= wanted:
+        return row
+    return row.with_advice(f"raise updates_per_hour to {least:.10g}")
 
 
 def _scorer(entry: Entry, trace: Trace, mix: Mix | None) -> Callable[[float], Score | PerUserScore]:
