@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from headend import read_log
 from tests.simulator.logs.exports import DAY, counts, known_stays, stamp, table
@@ -138,3 +140,42 @@ def test_calls_with_no_duration_do_not_last_for_days(read):
 def test_a_time_that_could_be_the_end_is_pointed_out(tmp_path, name, said):
     (path := tmp_path / "log.csv").write_text(f"{name},duration\n100,5\n200,7\n300,9\n")
     assert ("name it as the end column" in read_log(path).reading.summary()) == said
+
+
+def test_a_radius_export_accounts_for_every_row(read):
+    stays, reading = read(
+        "radacctid,username,acctstarttime,acctupdatetime,acctstoptime,acctsessiontime\n"
+        "1,ann,2024-05-01 00:01:00,\\N,2024-05-01 00:02:00,60\n"
+        "2,bob,2024-05-01 00:01:00,\\N,2024-05-01 00:02:00,60\n"
+        "1,ann,2024-05-01 00:01:00,\\N,2024-05-01 00:02:00,60\n"
+        "3,cy,2024-05-01 00:00:05,\\N,2024-06-09 00:00:00,30\n"
+        "4,di,2024-05-01 00:03:00,\\N,\\N,10\n"
+        "5,ed,2024-05-01 00:03:00,\\N,NULL,NULL\n"
+        "6,flo,2024-05-01 00:03:00,\\N,,\n"
+        "7,gus,2024-05-01 00:04:00,\\N,2024-05-01 00:04:00,0\n"
+        "8,hal,2024-05-01 00:05:00,\\N,2024-05-01 00:04:00,\\N\n"
+        "9,ivy,1970-01-01 00:00:00,\\N,1970-01-01 00:01:00,60\n"
+        "10,jo,\\N,\\N,2024-05-01 00:03:20,10\n"
+        "Total,,,,,280\n"
+    )
+    assert stays == [(5, 35), (60, 120), (60, 120), *[(180, 200)] * 3, (190, 200)]
+    assert {reason: (f.rows, f.first_line) for reason, f in reading.set_aside.items()} == {
+        "repeated": (1, 4),
+        "zero_length": (1, 9),
+        "backwards": (1, 10),
+        "far_off": (1, 11),
+        "unreadable": (1, 13),
+    }
+    assert "the duration in 1 row (line 5)" in reading.summary()
+    assert "Took 3 rows (lines 6, 7, 8) to last to the end" in reading.summary()
+
+
+def test_equal_times_with_no_user_named_are_two_users(read):
+    assert read("start,end\n60,120\n60,120")[0] == [(60, 120)] * 2
+
+
+@given(st.lists(st.tuples(st.floats(0, 2e4), st.floats(1, 1e4)), min_size=1, max_size=30))
+def test_stays_come_back_exactly_and_in_a_stable_order(read, stays):
+    stays = [(start, start + length) for start, length in stays]
+    content = "start,end\n" + "".join(f"{start!r},{end!r}\n" for start, end in stays)
+    assert read(content)[0] == sorted(stays, key=lambda stay: stay[0])
