@@ -1,5 +1,6 @@
 # A hotspot whose access server speaks RADIUS. Both `headend run` and `headend radius` read this.
 broker: embedded
+state_dir: state/hotspot
 links:
   "sector-*":
     capacity: 150 Mbps

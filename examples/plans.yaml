@@ -1,5 +1,6 @@
 # Each user has a rate of its own: by the weight of its plan, or from an encoder's steps.
 broker: embedded
+state_dir: state/plans
 links:
   sector:
     capacity: 150 Mbps

@@ -1,5 +1,7 @@
-# A Linux router shares one radio sector among its DHCP clients. See docs/guide.md.
+# A Linux router shares one radio sector among its DHCP clients.
+# Both `headend run` and `headend shape` read this.
 broker: mqtt://127.0.0.1:1883
+state_dir: state/router
 links:
   sector:
     capacity: 150 Mbps

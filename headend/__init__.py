@@ -1,7 +1,7 @@
 """Shares a link among rate-adaptive users, within a budget of updates.
 
-The public API is the list below; docs/api.md describes it. Each name is imported on first use, so
-that `import headend` loads no numerical or network library.
+The public API is the list below; docs/reference.md describes it. Each name is imported on first
+use, so that `import headend` loads no numerical or network library.
 """
 
 from importlib import import_module

@@ -2,7 +2,7 @@ from typing import Any
 
 from headend.cli.options import ConfigFile, Json
 from headend.cli.output import print_json, print_table
-from headend.units import format_duration
+from headend.units import format_duration, format_rate
 
 
 def check(config: ConfigFile, json: Json = False) -> None:
@@ -13,6 +13,7 @@ def check(config: ConfigFile, json: Json = False) -> None:
         {
             "link": name,
             "sharing": "per-user" if profile.per_user else "equal",
+            "capacity_bps": profile.terms.capacity,
             "k_min": profile.rules.k_min,
             "k_max": profile.rules.k_max,
             "updates_per_hour": round(profile.rules.refill * 3600, 9),
@@ -26,17 +27,17 @@ def check(config: ConfigFile, json: Json = False) -> None:
     if json:
         print_json({"links": links})
         return
-    formats = {"warmup": _duration, "expire_after": _duration}
-    rows = ([formats.get(key, _plain)(value) for key, value in link.items()] for link in links)
-    print_table(list(links[0]), rows)
+    headings = [key.removesuffix("_bps") for key in links[0]]
+    rows = ([_cell(key, value) for key, value in link.items()] for link in links)
+    print_table(headings, rows, text=["sharing"])
     print(f"\n{config} is valid.")
 
 
-def _duration(value: Any) -> str:
-    return value if isinstance(value, str) else format_duration(value)
-
-
-def _plain(value: object) -> str:
+def _cell(key: str, value: str | float | None) -> str:
     if value is None:
         return "built-in"
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    if isinstance(value, str):
+        return value
+    if key in ("warmup", "expire_after"):
+        return format_duration(value)
+    return format_rate(value) if key == "capacity_bps" else f"{value:.10g}"

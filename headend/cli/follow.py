@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from headend.cli.options import duration
+from headend.cli.options import Link, duration
 from headend.errors import InputError
 
 
 def follow(
-    link: Annotated[str, typer.Argument(metavar="LINK", help="The link's name.")],
+    link: Link,
     command: Annotated[
         list[str],
         typer.Argument(metavar="COMMAND", help="After --, what to run. No shell reads it."),
@@ -36,7 +36,9 @@ def follow(
         ),
     ] = False,
     prefix: Annotated[str, typer.Option(metavar="TOPIC", help="The daemon's prefix.")] = "headend",
-    username: Annotated[str | None, typer.Option(metavar="NAME", help="Log in as this.")] = None,
+    username: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The login at the broker.")
+    ] = None,
     password_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The file that holds the password.")
     ] = None,
@@ -47,18 +49,18 @@ def follow(
         Path | None, typer.Option(metavar="FILE", help="Trust this authority, not the system's.")
     ] = None,
     cert_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="This user's certificate.")
+        Path | None, typer.Option(metavar="FILE", help="A client certificate.")
     ] = None,
     key_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
     http: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Serve metrics and health checks here.")
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve metrics and health checks here.")
     ] = None,
     grace: Annotated[
         float | None,
         typer.Option(
             parser=duration,
             metavar="DURATION",
-            help="Drop to the minimum rate once the controller has been away this long."
+            help="Drop to the minimum rate once the daemon has been away this long."
             "  [default: 60s; 10s with --join]",
         ),
     ] = None,
@@ -69,7 +71,7 @@ def follow(
         ),
     ] = "30s",  # type: ignore[assignment]
 ) -> None:
-    """Run a command for each new rate of a link or of one user, at that user.
+    """Run a command, such as an encoder, for each new rate of a link or a user.
 
     {rate_bps} and {rate_kbps} in its arguments stand for the rate. Its environment has
     HEADEND_RATE_BPS, HEADEND_LINK, HEADEND_REASON, HEADEND_EPOCH and HEADEND_SEQ, and for a rate

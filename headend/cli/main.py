@@ -18,7 +18,7 @@ from headend.errors import InputError
 from headend.files import remove_temporary_files
 
 _TASKS = {
-    "Try it": ("demo", "users"),
+    "Try it": ("demo", "examples", "users"),
     "Plan a link": ("plan", "simulate", "train", "show"),
     "Run it": ("check", "run", "capacity", "pin"),
     "Connect equipment": ("radius", "shape", "follow"),
@@ -73,7 +73,8 @@ def main() -> None:
         print(f"error: {error.respelled(as_flag)}", file=sys.stderr)
         sys.exit(2)
     except ModuleNotFoundError as error:
-        cure = f"Run `{sys.executable} -m pip install .` in a clone of headend"
+        # pip keeps the headend that is installed, and adds the dependencies that it lacks.
+        cure = f"Add the rest with `{sys.executable} -m pip install headend=={headend.__version__}`"
         print(
             f"error: This needs {error.name}, which a light install lacks. {cure}.", file=sys.stderr
         )

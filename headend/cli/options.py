@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from headend.errors import InputError
-from headend.files import CHART_SUFFIXES
+from headend.files import check_chart_name
 from headend.units import parse_duration, parse_number
 
 
@@ -69,12 +69,12 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def chart_file(text: str) -> Path:
-    if Path(text).suffix.lower() not in CHART_SUFFIXES:
-        raise typer.BadParameter("a chart's name must end in .png, .svg or .pdf")
-    return Path(text)
+    check_chart_name(path := Path(text))
+    return path
 
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The configuration file.")]
+Link = Annotated[str, typer.Argument(metavar="LINK", help="The link's name.")]
 ClassMix = Annotated[
     str | None,
     typer.Option(
@@ -106,8 +106,6 @@ def _loads(text: str) -> Loads:
         loads = [parse_number(part.strip()) for part in text.split(":", 1)]
     except ValueError as error:
         raise typer.BadParameter(f"{error}; a range is written 18:84") from error
-    if not 1e-6 <= loads[0] <= loads[-1] <= 100_000:
-        raise typer.BadParameter("give erlangs above 0 and up to 100000, the lower first")
     return Loads(loads[0], loads[-1])
 
 

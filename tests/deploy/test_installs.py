@@ -132,6 +132,14 @@ def test_a_light_install_has_all_the_help(light, tmp_path):
     ],
 )
 def test_a_light_install_names_the_cure_for_other_commands(words, light, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    call(light, "examples", ".", cwd=tmp_path)
     (line,) = call(light, *words.split(), cwd=tmp_path, status=2).splitlines()
-    assert "-m pip install ." in line
+    assert "-m pip install headend==" in line
+
+
+def test_that_cure_needs_no_source(light, tmp_path):
+    call(light, "examples", cwd=tmp_path)
+    said = call(light, "plan", "examples/hfc.yaml", "--load", 20, cwd=tmp_path, status=2)
+    planned = call(*said.split("`")[1].split(), "--dry-run", cwd=tmp_path)
+    would_install = planned.partition("Would install")[2]
+    assert "numba" in would_install and "headend" not in would_install

@@ -78,7 +78,7 @@ class _RateSource(Listener):
         table, announcer = self.feed.table, self._announcer
         table.take_changes(now())
         own = table.rates.get((self._link, self._user))
-        if announcer and own and not announcer.filters:
+        if announcer and own and announcer.by_presence:
             announcer.admitted = True  # presence gets no reply
         if (announcer and not announcer.admitted) or table.starting(now()):
             return None
@@ -141,11 +141,11 @@ class _CommandRunner:
                 log.info("started", **fields)
                 self.error = await self._keep_running(wanted, stderr)
                 tried = wanted if self.error else None
-            elif not (error := await self._command.run(wanted, stderr)):
-                log.info("applied", **fields)
-                self._applied, self.error = wanted, None
             else:
-                self.error = error
+                self.error = await self._command.run(wanted, stderr)
+                if not self.error:
+                    log.info("applied", **fields)
+                    self._applied = wanted
             if not self.error or now() - began > _STEADY:
                 retry_at, delays = math.inf, client.backoff()
             if self.error:

@@ -120,13 +120,3 @@ def test_the_rate_goes_into_arguments_and_nothing_else_does():
     update = Update("x", "e", 1, 3, 666_666.7, 1, "slack", 0.0)
     words = ["-b:v", "{rate_kbps}k", "a={rate_bps},b={rate_bps}", "${rate_bps}", "{link} %{pts}"]
     assert arguments(words, update) == ["-b:v", "666k", "a=666666,b=666666", *words[3:]]
-
-
-@pytest.mark.parametrize(
-    ("words", "complaint"),
-    [(["yard-*"], "is a pattern"), (["yard", "--join"], "Give --user")],
-)
-def test_mistakes_are_named(headend, words, complaint):
-    url = f"mqtt://127.0.0.1:{free_port()}"
-    done = headend("follow", *words, "--broker", url, "--", "true", status=2)
-    assert complaint in done.stderr

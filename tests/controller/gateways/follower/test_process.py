@@ -9,7 +9,7 @@ import time
 import pytest
 
 from tests.deploy.parts import started
-from tests.rig import Process, until
+from tests.rig import Process, free_port, until
 
 # Notes each run. Then it waits while the file `hold` exists, and fails while `fail` does.
 SCRIPT = """
@@ -185,8 +185,11 @@ def test_what_waited_in_the_socket_during_a_suspend_proves_nothing(user, tmp_pat
     ("words", "complaint"),
     [
         (["a/b", "--", "true"], "not a link's name"),
+        (["x-*", "--", "true"], "is a pattern"),
+        (["x", "--join", "--", "true"], "Give --user"),
         (["x", "--", "echo $HEADEND_RATE_BPS"], "no shell in between"),
     ],
 )
-def test_mistakes_are_named_at_once(headend, mosquitto, words, complaint):
-    assert complaint in headend("follow", "--broker", mosquitto.url, *words, status=2).stderr
+def test_mistakes_are_named_at_once(headend, words, complaint):
+    url = f"mqtt://127.0.0.1:{free_port()}"
+    assert complaint in headend("follow", "--broker", url, *words, status=2).stderr
