@@ -83,7 +83,7 @@ class Daemon:
         )
         self.detector.saved_clock, self.detector.applied = saved.metadata.clock, self.store.applied
         self.connection: Connection | None = None
-        self._traits = BrokerTraits()
+        self._reconnector, self._traits = client.Reconnector(profiles.config.broker), BrokerTraits()
         self._inputs: list[Input] = []
         """For the next step."""
         self._stopping = False
@@ -97,7 +97,7 @@ class Daemon:
         if trouble := self._traits.trouble([self._topics.prefix, *self.profiles.named]):
             return trouble
         if not self.connection:
-            return "not connected to the broker"
+            return self._reconnector.trouble
         return self.connection.receiver.trouble() or self.connection.publisher.trouble()
 
     def reload(self, profiles: Profiles) -> None:
@@ -117,7 +117,7 @@ class Daemon:
             self.connection.session.interrupt()
 
     async def run(self) -> None:
-        await client.persist(self.profiles.config.broker, self._serve)
+        await self._reconnector.run(self._serve)
 
     async def _serve(self) -> None:
         """One connection's work. Returns once told to stop, or raises `client.Disconnected`."""

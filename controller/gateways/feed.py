@@ -74,6 +74,7 @@ class RateFeed:
         """Other tasks may publish on it, and `flush` it to know that the broker has that."""
         self.readings = 0
         self._broker, self._topics = gateway.broker, gateway.topics
+        self._reconnector, self._shadow = client.Reconnector(gateway.broker), gateway.shadow
         self._only = None if only is None else {self._topics.rates(*key): key for key in only}
         self._filters = [self._topics.all_rates] if self._only is None else list(self._only)
         self._wildcards_work: bool | None = None if only is None else True
@@ -87,9 +88,14 @@ class RateFeed:
         """Whether a user who is not in `rates`, once `changes` has given all, has no rate."""
         return self.trouble() is None
 
+    @property
+    def in_shadow(self) -> bool:
+        """It is connected, and has no live daemon to hear since the configuration runs none."""
+        return self._shadow and bool(self.session) and not self.table.liveness.confirmed
+
     def trouble(self) -> str | None:
         if not self.session:
-            return "not connected to the broker"
+            return self._reconnector.trouble
         if not self.table.up_to_date(now()) or now() - self._heard_at > STATUS_TIMEOUT:
             return "waiting to hear from the daemon"
         if not self._wildcards_work:
@@ -108,7 +114,7 @@ class RateFeed:
         return self.table.take_changes(now())
 
     async def run(self) -> None:
-        await client.persist(self._broker, self._connect)
+        await self._reconnector.run(self._connect)
 
     async def _connect(self) -> None:
         try:
@@ -141,7 +147,7 @@ class RateFeed:
                 await self._try_wildcard(session)
             if now() >= warn_at:
                 warn_at = math.inf
-                for topic in self._unheard.values():
+                for topic in () if self._shadow else self._unheard.values():
                     log.warning(_UNHEARD, topic=topic)
 
     def _check_subscriptions(self, session: client.Session, filters: list[str]) -> None:

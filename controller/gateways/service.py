@@ -38,7 +38,7 @@ def run_gateway(
     logs.configure()
 
     def not_ready() -> str | None:
-        return trouble() or feed.trouble()
+        return trouble() or (None if feed.in_shadow else feed.trouble())
 
     async def main() -> None:
         async with AsyncExitStack() as stack:
@@ -74,7 +74,8 @@ class _Metrics(Collector):
         self._prefix, self._feed, self._own, self._not_ready = prefix, feed, own, not_ready
 
     def collect(self) -> Iterator[Metric]:
-        feed, fallback = self._feed, not self._feed.table.liveness.trusted(now())
+        feed = self._feed
+        fallback = not (feed.in_shadow or feed.table.liveness.trusted(now()))
         for name, meaning, value in (
             ("ready", "1 while it is connected, hears the daemon and works", not self._not_ready()),
             ("broker_connected", "1 while it is connected to the broker", bool(feed.session)),

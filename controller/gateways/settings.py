@@ -21,6 +21,7 @@ class Gateway:
     http: tuple[str, int] | None = None
     grace: float = GRACE
     """Users drop to the minimum rate once the daemon has been away this long."""
+    shadow: bool = False
 
 
 def read_gateway(config: Config, name: str, section: Section) -> Gateway:
@@ -32,4 +33,5 @@ def read_gateway(config: Config, name: str, section: Section) -> Gateway:
         Topics(config.topics.prefix),
         section.get("http", parse_address, ("127.0.0.1", _HTTP_PORTS[name])),
         section.get("grace", parse_duration, GRACE),
+        config.topics.shadow,
     )

@@ -330,19 +330,25 @@ async def connect(
         session.abort()
 
 
-async def persist(broker: Broker, work: Callable[[], Awaitable[None]]) -> None:
-    """Run `work` again each time that it loses the broker, until it returns."""
-    delays = backoff()
-    while True:
-        began = time.monotonic()
-        try:
-            return await work()
-        except Disconnected as error:
-            if time.monotonic() - began > _STEADY:
-                delays = backoff()
-            delay = next(delays)
-            log.warning("no broker", broker=broker.url, error=str(error), retry_in=round(delay, 2))
-            await asyncio.sleep(delay)
+class Reconnector:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self.trouble = "not connected to the broker"
+        """What to report while there is no connection. It gains the latest cause."""
+
+    async def run(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run `work` again each time that it loses the broker, until it returns."""
+        delays, url = backoff(), self._broker.url
+        while True:
+            began = time.monotonic()
+            try:
+                return await work()
+            except Disconnected as error:
+                if time.monotonic() - began > _STEADY:
+                    delays = backoff()
+                delay, self.trouble = next(delays), f"not connected to the broker ({error})"
+                log.warning("no broker", broker=url, error=str(error), retry_in=round(delay, 2))
+                await asyncio.sleep(delay)
 
 
 def backoff() -> Iterator[float]:

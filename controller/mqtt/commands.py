@@ -37,6 +37,8 @@ def send_capacity(config: Config, link: str, bps: float) -> bool:
 
 
 def _entry(config: Config, link: str) -> Entry:
+    if "*" in link or any(each.is_glob and each.name == link for each in config.entries):
+        raise InputError(f"{link!r} is a pattern. Give the name of one link.")
     if is_level(link) and (entry := config.entry_for(link)):
         return entry
     raise InputError(f"{config.path}: no entry under links matches {link!r}. Check the name.")

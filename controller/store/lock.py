@@ -14,6 +14,7 @@ class StateLock:
     """Live and shadow mode each have their own."""
 
     def __init__(self, folder: Path, shadow: bool) -> None:
+        folder = folder.absolute()
         self.path, self._shadowed = self.path_for(folder, shadow), folder / "shadowed"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -91,7 +91,7 @@ def test_tls_and_a_password(tmp_path, monkeypatch):
         broker = {"url": url, "username": "me", "password_env": "SECRET", "ca_file": "other.pem"}
         with Daemon(tmp_path, url, {"a": example_link()}, broker=broker) as daemon:
             daemon.spawn()
-            until(lambda: "CERTIFICATE_VERIFY_FAILED" in daemon.log.read_text())
+            until(lambda: "CERTIFICATE_VERIFY_FAILED" in daemon.get("/readyz")[1])
             assert daemon.get("/readyz")[0] == 503
             assert daemon.stop() == 0
             daemon.configure(broker=broker | {"ca_file": "ca.pem"})
@@ -143,6 +143,7 @@ def test_pin(daemon, wire, headend):
     headend("pin", daemon.config, "a", "--clear")
     until(lambda: wire.channels("a") == 4)
     assert "at most 10" in headend("pin", daemon.config, "a", 11, "--for", "1h", status=2).stderr
+    assert "is a pattern" in headend("pin", daemon.config, "*", "--clear", status=2).stderr
 
 
 def test_five_lines_serve_a_link_whose_capacity_moves(daemon, wire, headend):

@@ -38,7 +38,8 @@ def serve_radius(source: ConfigSource) -> None:
     settings = read_radius(read(source))
     server = RadiusServer(settings)
     work = server.read_accounting, server.publish_events, server.follow_rates, server.send_coa
-    run_gateway(settings.gateway, server.feed, work, partial(radius_metrics, server.core))
+    metrics = partial(radius_metrics, server.core)
+    run_gateway(settings.gateway, server.feed, work, metrics, server.trouble)
 
 
 class RadiusServer(Listener):
@@ -64,6 +65,11 @@ class RadiusServer(Listener):
         self._daemon_heard, self._hold_until = False, -math.inf
         self._denials: list[tuple[str, str]] = []
         self._received, self._to_publish, self._to_poll = (asyncio.Event() for _ in range(3))
+
+    def trouble(self) -> str | None:
+        if self._settings.gateway.shadow and self.feed.table.liveness.confirmed:
+            return "the daemon is live, but this is in shadow mode and sends no CoA; restart it"
+        return None
 
     async def read_accounting(self) -> None:
         self._socket.watch(self._take_requests)

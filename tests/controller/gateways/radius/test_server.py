@@ -91,3 +91,15 @@ def test_a_port_in_use_is_named(tmp_path, headend):
         daemon = Daemon(tmp_path, "mqtt://127.0.0.1:1", LINKS)
         RadiusGateway(daemon, [{"address": "127.0.0.1"}], listen=other.getsockname()[1])
         assert "set `radius.listen`" in headend("radius", daemon.config, status=2).stderr
+
+
+@pytest.mark.slow
+def test_in_shadow_mode_it_is_ready_until_the_daemon_goes_live_without_it(tmp_path, mosquitto):
+    daemon = Daemon(tmp_path, mosquitto.url, LINKS, shadow=True)
+    gateway = RadiusGateway(daemon, [{"address": "127.0.0.1"}])
+    with daemon.start(), gateway.start():
+        assert gateway.metric("radius_fallback") == 0
+        daemon.reload(shadow=False)
+        until(lambda: "restart it" in gateway.get("/readyz")[1])
+        gateway.stop()
+        gateway.start()
