@@ -34,7 +34,10 @@ def run_checks(stays: StayTable, options: LogOptions) -> None:
 
 def _drop_repeats(stays: StayTable) -> None:
     """Rows that repeat another in every column. Only rows with the same times are read whole."""
-    same_times = pl.DataFrame([stays.start, stays.end], orient="col").is_duplicated().to_numpy()
+    # Sorting the hashes takes far less memory than `is_duplicated` does.
+    hashes = pl.DataFrame({"start": stays.start, "end": stays.end}).hash_rows()
+    ordered = hashes.sort()
+    same_times = hashes.is_in(ordered.filter(ordered == ordered.shift()).implode()).to_numpy()
     if same_times.any():
         whole = stays.cells.sheet.read(lines=stays.lines(same_times)).frame.drop("line")
         repeats = np.zeros(len(stays), np.bool_)
