@@ -50,16 +50,12 @@ def moving(folder):
     times = np.arange(0, DAY, 2)
     jitter = Steps(times, np.random.default_rng(0).normal(0.8, 0.05, len(times)).clip(0, 1))
     drive = Generated(20, 20, HOLDING, starlink.recorded.time[-1], capacity=starlink)
+    jittering = Generated(30, 30, HOLDING, DAY, capacity=RecordedCapacity(jitter))
     days = Generated(10, 40, HOLDING, 4 * DAY)
     for name, k_max, budgets, traffic in (
         ("fades 1h:5min", 100, (10, 50, 500), replace(days, capacity=Fades())),
         ("fades 5min:1min", 100, (10, 50), replace(days, capacity=Fades(300, 60))),
-        (
-            "jitter",
-            100,
-            (20, 300),
-            Generated(30, 30, HOLDING, DAY, capacity=RecordedCapacity(jitter)),
-        ),
+        ("jitter", 100, (20, 300), jittering),
         ("Starlink", 200, (20, 120, 600, 2000), drive),
     ):
         for budget in budgets:

@@ -6,13 +6,12 @@ Policies are fitted to the first half of each log's days, as in benchmarks/trace
 """
 
 import argparse
-import math
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.markdown import print_markdown
-from benchmarks.traces import LINKS
+from benchmarks.traces import LINKS, split_days
 from headend import read_log
 from headend.controller.config.profiles import make_profile
 from headend.controller.config.settings import read
@@ -54,8 +53,7 @@ def main():
     for name, file, k_max, budgets in LINKS:
         trace, budget = read_log(arguments.folder / file).trace, budgets[-1]
         link = entry(k_max, budget)
-        middle = math.ceil(trace.start[-1] / DAY) // 2 * DAY
-        fitted = fit(link.terms, trace.between(0, middle))[0]
+        fitted = fit(link.terms, split_days(trace)[0])[0]
         expiring = entry(k_max, budget, expire_after=f"{50 * fitted.header.holding}s")
         profiles = {
             "built-in": make_profile(link, link.terms),

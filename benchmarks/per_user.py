@@ -16,7 +16,7 @@ from pathlib import Path
 import simpy
 
 from benchmarks.markdown import print_markdown
-from benchmarks.traces import LINKS
+from benchmarks.traces import LINKS, split_days
 from headend import read_log
 from headend.policies.per_user.link import PerUserLink
 from headend.policies.per_user.terms import PerUserRules, Rates, UserClass
@@ -36,8 +36,7 @@ def scenario(k_min, k_max, budget, traffic):
 
 def scenarios(folder):
     for name, file, k_max, budgets in LINKS if folder else ():
-        trace = read_log(folder / file).trace
-        unseen = trace.between(math.ceil(trace.start[-1] / DAY) // 2 * DAY, math.inf)
+        _, unseen = split_days(read_log(folder / file).trace)
         yield from ((name, scenario(2, k_max, budget, unseen)) for budget in budgets)
     day = Generated(18, 84, HOLDING, 4 * DAY)
     yield from (("two-peak day", scenario(10, 100, budget, day)) for budget in (50, 500))

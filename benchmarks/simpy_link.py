@@ -15,11 +15,8 @@ class Link:
     """Poisson arrivals and exponential stays. With `rules`, one table also sets the channels."""
 
     def __init__(self, rules=None, seed=0):
-        self.env, self.rules, self.draw = (
-            simpy.Environment(),
-            rules,
-            random.Random(seed).expovariate,
-        )
+        self.env, self.rules = simpy.Environment(), rules
+        self.draw = random.Random(seed).expovariate
         self.users = self.events = self.updates = 0
         self.channels, self.tokens = K_MAX, float(rules.bucket) if rules else 0.0
         self.last = self.used = 0.0
@@ -55,14 +52,10 @@ def events_per_second(rules=None, hours=30, repeats=3):
     Without `rules` the link only counts its users, which is the least that a SimPy model can do.
     """
     if rules:
-        rules = rules._replace(bank=rules.bank.data)  # quicker to index than an array
+        rules = rules.uncompiled()
     rates = []
     for seed in range(repeats):
         link, began = Link(rules, seed), time.process_time()
         link.env.run(until=hours * 3600)
         rates.append(link.events / (time.process_time() - began))
     return max(rates)
-
-
-if __name__ == "__main__":
-    print(f"{events_per_second():,.0f} events a second")

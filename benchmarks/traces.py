@@ -28,9 +28,13 @@ LINKS = (
 )
 
 
-def measure(terms, trace):
+def split_days(trace):
     middle = math.ceil(trace.start[-1] / DAY) // 2 * DAY
-    seen, unseen = trace.between(0, middle), trace.between(middle, math.inf)
+    return trace.between(0, middle), trace.between(middle, math.inf)
+
+
+def measure(terms, trace):
+    seen, unseen = split_days(trace)
     began = time.perf_counter()
     fitted, held_out = fit(terms, seen)
     seconds = time.perf_counter() - began
@@ -50,16 +54,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    rows = [
-        (
-            name,
-            k_max,
-            budget,
-            *measure(Terms(1e6, 2, k_max, budget, 10), read_log(folder / file).trace),
-        )
-        for name, file, k_max, budgets in LINKS
-        for budget in budgets
-    ]
+    rows = []
+    for name, file, k_max, budgets in LINKS:
+        trace = read_log(folder / file).trace
+        for budget in budgets:
+            rows.append((name, k_max, budget, *measure(Terms(1e6, 2, k_max, budget, 10), trace)))
     scored = "auto-bandwidth", "headroom", "root", "built-in", "fitted", "bound"
     print_markdown("Real logs", ("log", "channels", "budget", *scored, "kept", "fitting"), rows)
 

@@ -8,6 +8,9 @@ These are plain functions of scalars, so that the daemon and compiled loops shar
 
 import math
 
+WAKE_DELAY = 1e-6
+"""Waking this much late keeps rounding from leaving a link just short of what it waited for."""
+
 
 def refilled(tokens: float, elapsed: float, refill: float, bucket: int) -> float:
     """The bucket's content, `elapsed` seconds after it held `tokens`."""

@@ -1,10 +1,10 @@
-"""The decision, written once: the daemon calls these functions, and the simulator compiles them."""
+"""An equal link's decision. The daemon calls these functions, and the simulator compiles them."""
 
 import math
 
-from headend.policies.bucket import next_token_state, permit, token_state
+from headend.policies.bucket import WAKE_DELAY, next_token_state, permit, token_state
+from headend.policies.builtin.estimator import AT, time_to_step
 from headend.policies.builtin.grid import FINER, count_loads
-from headend.policies.builtin.rates import AT, time_to_step
 from headend.policies.builtin.selection import LEVELS_PER_LOAD, built_in_band, pick_level
 from headend.policies.capacity import (
     SHARE,
@@ -20,9 +20,6 @@ from headend.policies.levels import FALL, switch_level
 from headend.policies.load_filter import load_now, time_to_fall
 from headend.policies.rules import Rules
 from headend.policies.table import HIGH, Band, band, look_up
-
-_PAST = 1e-6
-"""Waking this much late keeps rounding from leaving the link just short of what it waited for."""
 
 
 def decide(
@@ -96,7 +93,7 @@ def quiet_time(
         fall = max(fall - (now - estimate[AT]), 0.0)
     if capacity[TROUGH] < 1:
         wait = min(wait, time_to_steady(capacity, rules.refill, now))
-    return (wait if wait < fall else fall) + _PAST
+    return (wait if wait < fall else fall) + WAKE_DELAY
 
 
 def _built_in_band(rules: Rules, level: int, users: int, tokens: int, size: int) -> Band:
@@ -116,7 +113,7 @@ def _in_fade(
         row = band(rules.bank, level, users, tokens)
         if size < k_max and (users < rules.k_min or row[HIGH] >= size):
             # Trained tables know only the two ends of the whole link.
-            row = _built_in_band(rules, rules.stand_ins[level], users, tokens, size)
+            row = _built_in_band(rules, rules.built_in_levels[level], users, tokens, size)
     low, high, target, keep_max = row
     planned, idle = with_margins(capacity, rules.refill, tokens, rules.bucket, now)
     least = channels_needed(min(low, size), share, k_max)

@@ -4,7 +4,7 @@ It is a flat tuple of floats. Trained tables use only the first two, the load in
 time of the last arrival, and leave the rest at zero. Each `users` is the count before the event.
 """
 
-from headend.policies.builtin.rates import (
+from headend.policies.builtin.estimator import (
     AT,
     DEPARTURES,
     RATE,
@@ -13,7 +13,7 @@ from headend.policies.builtin.rates import (
     first_estimate,
     observe,
 )
-from headend.policies.builtin.rates import Estimate as Estimate
+from headend.policies.builtin.estimator import Estimate as Estimate
 from headend.policies.load_filter import load_after_arrival, load_now
 from headend.policies.rules import Rules
 

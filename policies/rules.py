@@ -1,5 +1,6 @@
 """A link's tables and budget, in the flat form that the decision reads."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Rules(NamedTuple):
     first_load: float = 0.0
     """The estimate before anything is known."""
     thresholds: Thresholds = _NO_THRESHOLDS
-    stand_ins: NDArray[np.int64] = _NO_LEVELS
+    built_in_levels: NDArray[np.int64] = _NO_LEVELS
     """For each level, the nearest built-in one, for rows that a fade makes wrong."""
 
     @staticmethod
@@ -51,9 +52,6 @@ class Rules(NamedTuple):
         header, holding = policy.header, policy.header.holding / time_scale
         loads = np.array([level.load for level in header.levels])
         turnover = 1 / (header.holding * header.assumed_stay * terms.refill)
-        stand_ins = [
-            nearest_level(0, load * header.assumed_stay, turnover) for load in loads.tolist()
-        ]
         return Rules(
             *link,
             grid.bank(bucket),
@@ -65,12 +63,17 @@ class Rules(NamedTuple):
             float(header.estimator.gain),
             float(header.levels[0].load),
             thresholds_for(loads / header.estimator.margin, header.estimator.hysteresis),
-            np.array(stand_ins),
+            _built_in_levels(tuple((loads * header.assumed_stay).tolist()), turnover),
         )
 
     def uncompiled(self) -> "Rules":
         """For plain Python. A memoryview yields Python's own numbers, which are quicker."""
         return Rules._make(each.data if isinstance(each, np.ndarray) else each for each in self)
+
+
+@lru_cache(64)  # a fit tries thousands of policies at the same loads
+def _built_in_levels(loads: tuple[float, ...], turnover: float) -> NDArray[np.int64]:
+    return np.array([nearest_level(0, load, turnover) for load in loads])
 
 
 def terms_of(policy: Policy | Terms) -> Terms:

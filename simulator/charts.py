@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from headend.files import atomic_write, check_chart_name
@@ -29,3 +30,18 @@ def chart(path: Path, width: float = 9, height: float = 5) -> Iterator[Figure]:
         yield figure
         with atomic_write(path) as file:
             figure.savefig(file, format=path.suffix.lower().removeprefix("."))
+
+
+@contextmanager
+def timeline_chart(path: Path, *labels: str) -> Iterator[tuple[list[Axes], list[Axes]]]:
+    """Yield two columns of three panels: an overview in hours, and a close-up in minutes."""
+    with chart(path, 11, 6) as figure:
+        grid = figure.subplots(3, 2, sharex="col", width_ratios=(3, 2), height_ratios=(3, 1, 1))
+        overview, close_up = grid.T
+        for panel, label in zip(overview, labels, strict=True):
+            panel.set_ylabel(label)
+        overview[0].set_title("From the first arrival")
+        overview[-1].set_xlabel("hours")
+        close_up[0].set_title("Around the busiest moment")
+        close_up[-1].set_xlabel("minutes")
+        yield overview, close_up

@@ -37,27 +37,48 @@ class Events(NamedTuple):
     """How many were refused in this whole chunk."""
 
 
+def capacity_steps(traffic: Traffic) -> Iterator[Steps]:
+    return traffic.capacity.steps(traffic.begin) if traffic.capacity else iter(())
+
+
+class CapacityReader:
+    """Hands out a traffic's changes of capacity as time goes on."""
+
+    def __init__(self, traffic: Traffic) -> None:
+        self._coming, self._unread = capacity_steps(traffic), Steps(np.empty(0), np.empty(0))
+        self.share = 1.0
+        """The share after the last change that was read."""
+
+    def read(self, until: float) -> Steps:
+        """The changes since the last call, up to and at `until`."""
+        time, share = self._unread
+        while not (len(time) and time[-1] > until) and (more := next(self._coming, None)):
+            time, share = np.append(time, more.time), np.append(share, more.share)
+        count = time.searchsorted(until, "right")
+        self._unread = Steps(time[count:], share[count:])
+        if count:
+            self.share = share[count - 1]
+        return Steps(time[:count], share[:count])
+
+
 def events(traffic: Traffic, k_max: int) -> Iterator[Events]:
     """Chunks in order of time, from the first arrival, on an empty link, to the last arrival."""
-    present, steps = np.empty(0), Steps(np.array([-np.inf]), np.ones(1))
-    coming = traffic.capacity.steps(traffic.begin) if traffic.capacity else iter(())
-    reached = None
-    for start, end in traffic.stays():
-        while steps.time[-1] <= start[-1] and (more := next(coming, None)):
-            steps = Steps(*map(np.concatenate, zip(steps, more, strict=True)))
-        # The first step is the one in force already.
-        bounds, reached = (start[0] if reached is None else reached, start[-1]), start[-1]
-        first, last = steps.time.searchsorted(bounds, "right")
-        due = Steps(np.append(steps.time[first - 1 : last], np.inf), steps.share[first - 1 : last])
-        steps = Steps(steps.time[last - 1 :], steps.share[last - 1 :])
+    present, reader = np.empty(0), CapacityReader(traffic)
+    for number, (start, end) in enumerate(traffic.stays()):
+        if not number:
+            reader.read(start[0])
+        in_force, changes = reader.share, reader.read(start[-1])
+        times = np.concatenate(([-np.inf], changes.time, [np.inf]))
+        steps = Steps(times, np.append(in_force, changes.share))
         leaving = np.concatenate((present, end, [np.inf]))
         leaving.sort()
-        time, counts, denied, present = _admit(start, end, leaving, len(present), k_max, due)
-        users, needed, share = counts[0], counts[0], np.empty(0)
+        time, counts, denied, present = _admit(start, end, leaving, len(present), k_max, steps)
+        users, arrivals, departures = counts
+        needed, share = users, np.empty(0)
         if traffic.capacity:
-            share = due.share[due.time.searchsorted(time, "right") - 1]
+            share = steps.share[steps.time.searchsorted(time, "right") - 1]
             needed = _needed(users, share, k_max)
-        yield Events(time, users, counts[1], counts[2], needed, share, denied)
+        yield Events(time, users, arrivals, departures, needed, share, denied)
 
 
 @kernel(capacity)
@@ -82,7 +103,8 @@ def _admit(
     arrivals, departures = np.empty(size, np.int32), np.empty(size, np.int32)
     refused, next_refused = [np.inf], np.inf
     step, step_at, limit = 1, steps.time[1], users_that_fit(k_max, steps.share[0])
-    row, came, left, denied, last, joined, parted = -1, 0, 0, 0, -np.inf, 0, 0
+    came = left = denied = 0  # the first two are places in `start` and `leaving`
+    row, last, joined, parted = -1, -np.inf, 0, 0  # the latest row, its time and its two counts
     while came < len(start):
         arrives, now = int(start[came] < leaving[left]), min(start[came], leaving[left])
         leaves = 1 - arrives
@@ -98,10 +120,11 @@ def _admit(
         if count > limit and arrives:
             heapq.heappush(refused, end[came])
             count, denied, next_refused = count - 1, denied + 1, refused[0]
-        # Whether a user comes or goes is a coin toss, so it is arithmetic here and not a branch.
+        # Whether a user comes or goes is unpredictable, so it is arithmetic here and not a branch.
         same = now == last
         joined, parted = arrives + joined * same, leaves + parted * same
-        row, came, left, last = row + 1 - same, came + arrives, left + leaves, now
+        came, left = came + arrives, left + leaves
+        row, last = row + 1 - same, now
         time[row], users[row], arrivals[row], departures[row] = now, count, joined, parted
     present, kept = np.empty(len(leaving) - left), 0
     for moment in leaving[left:-1]:

@@ -78,8 +78,8 @@ def simulate(
     settings = config if isinstance(config, Config) else read(config)
     entry = settings.pick(link)
     check_chart_name(plot)
-    recorded = None if capacity is None or isinstance(capacity, Fades) else Path(capacity)
-    check_outputs((decisions, plot), (settings.path, entry.policy, traffic.path, recorded))
+    capacity_file = None if capacity is None or isinstance(capacity, Fades) else Path(capacity)
+    check_outputs((decisions, plot), (settings.path, entry.policy, traffic.path, capacity_file))
     check_mix(mix, entry.rates)
     asked = [rivals] if isinstance(rivals, str) else rivals
     if entry.per_user:
@@ -90,7 +90,7 @@ def simulate(
         names, stays = per_user.rival_names(asked), _stays(entry, traffic, None, capacity)
         scenario = per_user.LinkTraffic(entry.terms, entry.rates, stays, mix)
         return _per_user(scenario, names, decisions, plot, progress)
-    if policy:
+    if policy:  # checked against the link as a file would be
         tables = load_policy(settings, replace(entry, policy=_GIVEN), {_GIVEN: policy})
     else:
         tables = load_policy(settings, entry)
@@ -101,7 +101,7 @@ def simulate(
     names = rival_names(tables, bool(capacity), asked)
     profile, start = make_profile(entry, tables), late_start(blind_at, span, bool(names))
     stays = _stays(entry, traffic, holding, capacity)
-    if not (recorded or start) and may_miscount(profile, stays):
+    if not (capacity_file or start) and may_miscount(profile, stays):
         stays = replace(traffic.traffic(holding, arrivals=ENGINE_ARRIVALS), capacity=stays.capacity)
     timeline, fairness = Timeline(tables, stays.holding), Fairness(entry.terms, entry.rates)
     with ExitStack() as files:
@@ -144,20 +144,14 @@ def _per_user(
 def _stays(
     entry: Entry, traffic: Load | Log, holding: float | None, capacity: AnyPath | Fades | None
 ) -> Traffic:
-    if capacity is None or isinstance(capacity, Fades):
-        return replace(traffic.traffic(holding), capacity=capacity)
-    return _under_recorded(traffic, holding, Path(capacity), entry.terms.capacity)
-
-
-def _under_recorded(
-    traffic: Load | Log, holding: float | None, path: Path, configured: float
-) -> Traffic:
-    """Generated traffic lasts as long as the file, unless it states its own length."""
-    capacity = read_capacity(path, configured)
-    first, last = capacity.recorded.time[[0, -1]].tolist()
+    """Generated traffic lasts as long as a file of capacities, unless it states its own length."""
     stays = traffic.traffic(holding)
+    if capacity is None or isinstance(capacity, Fades):
+        return replace(stays, capacity=capacity)
+    source = read_capacity(Path(capacity), entry.terms.capacity)
+    first, last = source.recorded.time[[0, -1]].tolist()
     end = stays.begin + stays.seconds
-    capacity.check_overlap(path, stays.begin, end)
+    source.check_overlap(Path(capacity), stays.begin, end)
     if last > max(first, 0):
         stays = traffic.traffic(holding, seconds=min(last, end))
-    return replace(stays, capacity=capacity)
+    return replace(stays, capacity=source)

@@ -87,7 +87,9 @@ def train(
         )
     if save is True and entry.policy in settings.policies:
         raise InputError("The link's `policy` is an object, not a file. Give a path to save it in.")
-    path = entry.policy if save is True else Path(save) if save else None
+    path = None
+    if save:
+        path = entry.policy if save is True else Path(save)
     check_chart_name(plot)
     check_outputs([path, plot], (settings.path, traffic.path))
     check_range("levels", levels, 1, MAX_LEVELS)
@@ -133,6 +135,6 @@ def _method(method: Method | LearnerSettings) -> Planner | LearnerSettings:
     if isinstance(method, LearnerSettings):
         return method
     check_choice("method", method, get_args(Method))
-    return (
-        LearnerSettings(cast(Rule, method)) if method in get_args(Rule) else cast(Planner, method)
-    )
+    if method in get_args(Rule):
+        return LearnerSettings(cast(Rule, method))
+    return cast(Planner, method)

@@ -110,18 +110,12 @@ def _print_budgets(plan: "Plan") -> None:
 
 
 def _print_sharing(plan: "Plan") -> None:
-    rows = [
-        (
-            _marked(plan, point.budget),
-            f"{plan.denied_share:.2%}",
-            *(
-                text
-                for score in (point.equal, point.per_user)
-                for text in (f"{score.fair_efficiency:.4f}", f"{score.retunes_per_stay:,.2f}")
-            ),
-        )
-        for point in plan.comparison
-    ]
+    rows = []
+    for point in plan.comparison:
+        row = [_marked(plan, point.budget), f"{plan.denied_share:.2%}"]
+        for score in (point.equal, point.per_user):
+            row += f"{score.fair_efficiency:.4f}", f"{score.retunes_per_stay:,.2f}"
+        rows.append(row)
     print_table(
         ("budget", "refused", "equal", "retunes a stay", "per-user", "retunes a stay"), rows
     )
@@ -138,7 +132,8 @@ def _print_sharing(plan: "Plan") -> None:
 
 
 def _marked(plan: "Plan", budget: float) -> str:
-    return f"{'* ' * (budget == plan.terms.updates_per_hour)}{budget:,.10g}"
+    mark = "* " if budget == plan.terms.updates_per_hour else ""
+    return f"{mark}{budget:,.10g}"
 
 
 def _print_advice(plan: "Plan") -> None:

@@ -78,13 +78,13 @@ def _print_levels(policy: "Policy") -> None:
 
     rows = []
     for index, level in enumerate(policy.header.levels):
-        proof = ["-"] * 3
+        reward = gap = efficiency = "-"
         if level.certificate:
             low, high = level.certificate
-            proof[:2] = f"{low:.6f}", f"{abs(high - low):.0e}"
-        if (efficiency := certified_efficiency(policy.header, level)) is not None:
-            proof[2] = f"{efficiency:.4f}"
-        rows.append((index, f"{level.load:.4g}", *proof))
+            reward, gap = f"{low:.6f}", f"{abs(high - low):.0e}"
+        if (certified := certified_efficiency(policy.header, level)) is not None:
+            efficiency = f"{certified:.4f}"
+        rows.append((index, f"{level.load:.4g}", reward, gap, efficiency))
     print()
     print_table(("level", "load", "average reward", "optimal to within", "efficiency"), rows)
 
@@ -95,13 +95,10 @@ def _print_bands(policy: "Policy", level: int) -> None:
     terms = policy.header.terms
     users = np.unique(np.linspace(0, terms.k_max, _ROWS + 1).round().astype(int).clip(1))
     tokens = np.unique(np.linspace(2, terms.bucket, _COLUMNS).round().astype(int))
-    rows = (
-        [n]
-        + [
-            f"{low}-{high}{'*' if keep_max and high < terms.k_max else ''} else {target}"
-            for low, high, target, keep_max in policy.bank[level, n, tokens]
-        ]
-        for n in users
-    )
+
+    def band(low: int, high: int, target: int, keep_max: int) -> str:
+        return f"{low}-{high}{'*' if keep_max and high < terms.k_max else ''} else {target}"
+
+    rows = ((n, *(band(*row) for row in policy.bank[level, n, tokens])) for n in users)
     print(f"\nLevel {level}: keep the channels within the band (* or at k_max), else move.\n")
     print_table(("users", *(f"{b} tokens" for b in tokens)), rows)

@@ -1,3 +1,4 @@
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -157,4 +158,5 @@ def _print_rivals(scores: dict[str, dict[str, Any]]) -> None:
 
 
 def _shown(figures: dict[str, Any], key: str) -> str:
-    return _FIGURES[key][1](figures[key]) if figures.get(key, -1) >= 0 else "-"
+    value, (_, show) = figures.get(key, math.nan), _FIGURES[key]
+    return "-" if math.isnan(value) else show(value)

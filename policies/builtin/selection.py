@@ -5,6 +5,7 @@ A level names a column and a place among its loads, whatever the link's size.
 
 import math
 
+from headend.policies.builtin.estimator import MEMORY, RATE, Estimate, arrival_rate, estimated_stay
 from headend.policies.builtin.grid import (
     COLUMNS,
     FINER,
@@ -18,7 +19,6 @@ from headend.policies.builtin.grid import (
     load_step,
     turnover_of,
 )
-from headend.policies.builtin.rates import MEMORY, RATE, Estimate, arrival_rate, estimated_stay
 from headend.policies.table import Band, band
 
 LEVELS_PER_LOAD = FINER + COLUMNS
@@ -94,10 +94,8 @@ def _first_row(index: Index, size: int, column: int, load_root: float) -> int:
     """Off the grid, take shorter stays at the same rate of arrivals."""
     while True:
         if column >= 0:
-            place, loads = (
-                int(load_root / load_step(turnover_of(column))),
-                index[size, column, LOADS],
-            )
+            place = int(load_root / load_step(turnover_of(column)))
+            loads = index[size, column, LOADS]
             if place < loads or column == COLUMNS - 1:
                 rows = min(place, loads - 1) * (index[size, column, SIZE] + 1)
                 return index[size, column, FIRST_ROW] + rows  # type: ignore[no-any-return]

@@ -147,27 +147,29 @@ def commit(rules: PerUserRules, ledger: Ledger, changed: MutableSequence[int]) -
     `changed` gets their slots, cuts first. A cut's is written as `~slot`.
     """
     numbers, counts, count = ledger.numbers, ledger.counts, 0
-    for index in range(2 * counts[DRAFTS]):
-        cuts = index < counts[DRAFTS]
-        slot = ledger.drafts[index if cuts else index - counts[DRAFTS]]
-        rate, before = ledger.rate[slot], ledger.before[slot]
-        if rate < before if cuts else rate > before:
-            changed[count], count = ~slot if cuts else slot, count + 1
+    for cuts in (True, False):
+        for index in range(counts[DRAFTS]):
+            slot = ledger.drafts[index]
+            rate, before = ledger.rate[slot], ledger.before[slot]
+            ledger.drafted[slot] = 0
+            if rate == before or (rate < before) != cuts:
+                continue
+            changed[count] = ~slot if cuts else slot
+            count += 1
             ledger.before[slot] = rate
-            if before:
+            if before:  # a first rate is free
                 ledger.tokens[slot] = max(tokens_now(rules, ledger, slot) - 1, 0.0)
                 ledger.tokens_at[slot] = numbers[AT]
                 rank(rules, ledger, slot)
-        ledger.drafted[slot] = 0
     most = max(rules.k_max + rules.bucket, counts[ABOVE])
     numbers[POOL] = min(max(numbers[POOL] - counts[OWED], 0.0), most)
     counts[OWED] = counts[DRAFTS] = 0
-    level = numbers[WATER] = water_level(rules, ledger.members, counts[USERS], numbers[CAPACITY])
+    water = numbers[WATER] = water_level(rules, ledger.members, counts[USERS], numbers[CAPACITY])
     numbers[LOG_SHARES] = 0.0
     for group in range(rules.class_count):
         members = ledger.members[group]
         if members:
-            share = fair_share(rules, group, level)
+            share = fair_share(rules, group, water)
             numbers[LOG_SHARES] += members * rules.weight[group] * math.log(share)
     return count
 

@@ -29,7 +29,7 @@ from operator import mul
 from typing import NamedTuple
 
 from headend.policies.bucket import refilled
-from headend.policies.per_user import estimates, ledger, rule
+from headend.policies.per_user import decision, estimates, ledger
 from headend.policies.per_user.ledger import AT, CAPACITY, LEVEL, POOL, SAVED, Ledger
 from headend.policies.per_user.shares import fair_share, round_down, users_that_fit
 from headend.policies.per_user.terms import PerUserRules, class_number
@@ -68,9 +68,9 @@ class SavedLink(NamedTuple):
 
 class PerUserLink:
     __slots__ = (
-        *("_changed", "_classes", "_due", "_floor", "_ledger", "_misfits", "_names", "_newcomers"),
-        *("_numbers", "_retry_at", "_rules", "_slots", "_unused", "_wanted"),
-    )
+        "_changed", "_class_numbers", "_classes", "_configured", "_due", "_floor", "_ledger",
+        "_names", "_newcomers", "_nonconforming", "_retry_at", "_rules", "_slots", "_unused",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -80,15 +80,17 @@ class PerUserLink:
         saved: SavedLink | None = None,
         users: Iterable[tuple[str, SavedUser]] = (),
     ) -> None:
-        self._rules = self._wanted = rules
-        self._numbers, self._ledger, self._retry_at = class_numbers, Ledger.new(rules, now), now
+        self._rules = self._configured = rules
+        """The rules in force are not the configured ones while a new minimum waits."""
+        self._retry_at = now
+        self._class_numbers, self._ledger = class_numbers, Ledger.new(rules, now)
         self._due, self._floor = -math.inf, 0
         """When the next decision is due, and the floor that the last one had."""
         self._slots: dict[str, int] = {}
         self._newcomers: dict[str, str | None] = {}
         self._names: list[str] = []
         self._classes: list[str | None] = []
-        self._misfits: list[str] = []
+        self._nonconforming: list[str] = []
         self._unused, self._changed = array("i"), array("i")
         if saved:
             self._restore(saved, users, now)
@@ -116,14 +118,14 @@ class PerUserLink:
 
     def add(self, user: str, now: float, user_class: str | None = None) -> None:
         """Add a user, or set the class of one who is there."""
-        slot, rules, book = self._slots.get(user), self._rules, self._ledger
+        slot, rules, state = self._slots.get(user), self._rules, self._ledger
         if slot is None:
             self._newcomers[user], self._due = user_class, -math.inf
         elif self._classes[slot] != user_class:
-            estimates.advance(rules, book, now)
-            ledger.leave(rules, book, slot)
+            estimates.advance(rules, state, now)
+            ledger.leave(rules, state, slot)
             self._classes[slot], self._due = user_class, -math.inf
-            book.group[slot] = class_number(self._numbers, user_class)
+            state.group[slot] = class_number(self._class_numbers, user_class)
             self._enter(slot)
 
     def remove(self, user: str, now: float, departed: bool = True) -> None:
@@ -149,11 +151,11 @@ class PerUserLink:
 
         No `Change` tells of this, so save and publish every one of `users()`.
         """
-        lost = self._wanted.minimum, 0.0, now
+        lost = self._configured.minimum, 0.0, now
         users = [(name, SavedUser(*lost, user.user_class)) for name, user in self.users()]
         users += [(name, SavedUser(*lost, each)) for name, each in self._newcomers.items()]
-        saved = self.saved()._replace(minimum=self._wanted.minimum, at=now, pool=0.0)
-        PerUserLink.__init__(self, self._wanted, self._numbers, now, saved, users)
+        saved = self.saved()._replace(minimum=self._configured.minimum, at=now, pool=0.0)
+        PerUserLink.__init__(self, self._configured, self._class_numbers, now, saved, users)
 
     def decide(
         self, now: float, floor: int = 0, needed_only: bool = False, first_tokens: float = math.inf
@@ -165,43 +167,45 @@ class PerUserLink:
         A newcomer has a full bucket, or `first_tokens` if that is fewer.
         A call with no news, before the time that was asked for, changes nothing.
         """
-        book = self._ledger
-        estimates.advance(self._rules, book, now)
+        state = self._ledger
+        estimates.advance(self._rules, state, now)
         if now < self._due and floor == self._floor and not needed_only:
             return [], self._due
         self._due, self._floor = -math.inf, floor
-        if self._rules is not self._wanted and now >= self._retry_at:
+        if self._rules is not self._configured and now >= self._retry_at:
             self._adopt_minimum(now)
-        rules, waiting = self._rules, self._rules is not self._wanted
-        if self._misfits and not waiting:
+        rules, waiting = self._rules, self._rules is not self._configured
+        if self._nonconforming and not waiting:
             self._conform()
         newcomers, self._newcomers = self._newcomers, {}
         for user, user_class in newcomers.items():
             slot = self._take_slot(user, user_class)
-            ledger.join(rules, book, slot, class_number(self._numbers, user_class))
-            book.tokens[slot] = min(book.tokens[slot], first_tokens)
-        rule.decide(rules, book, floor, needed_only or waiting)
+            ledger.join(rules, state, slot, class_number(self._class_numbers, user_class))
+            state.tokens[slot] = min(state.tokens[slot], first_tokens)
+        decision.decide(rules, state, floor, needed_only or waiting)
         changes = []
-        for entry in self._changed[: ledger.commit(rules, book, self._changed)]:
+        for entry in self._changed[: ledger.commit(rules, state, self._changed)]:
             slot = entry if entry >= 0 else ~entry
             user = self._names[slot]
             if entry >= 0:
                 reason = "arrival" if user in newcomers else "slack"
             else:
-                reason = "growth" if book.tokens[slot] >= 1 else "last-token"
-            changes.append(Change(user, book.rate[slot], reason))
+                reason = "growth" if state.tokens[slot] >= 1 else "last-token"
+            changes.append(Change(user, state.rate[slot], reason))
         if waiting:
             return changes, self._retry_at
         if needed_only:
             return changes, math.inf
-        self._due = rule.next_decision(rules, book)
+        self._due = decision.next_decision(rules, state)
         return changes, self._due
 
     @property
     def limit(self) -> int:
         """How many users may be admitted, at the present capacity."""
         capacity = self._ledger.numbers[CAPACITY]
-        return min(users_that_fit(self._rules, capacity), users_that_fit(self._wanted, capacity))
+        return min(
+            users_that_fit(self._rules, capacity), users_that_fit(self._configured, capacity)
+        )
 
     @property
     def capacity(self) -> float:
@@ -231,27 +235,28 @@ class PerUserLink:
         return self._ledger.rate[self._slots[user]]
 
     def ceiling(self, user: str) -> float:
-        return self._wanted.ceiling[self._ledger.group[self._slots[user]]]
+        return self._configured.ceiling[self._ledger.group[self._slots[user]]]
 
     def weight(self, user: str) -> float:
-        return self._wanted.weight[self._ledger.group[self._slots[user]]]
+        return self._configured.weight[self._ledger.group[self._slots[user]]]
 
     def fair_share(self, user: str) -> float:
-        book = self._ledger
-        return fair_share(self._rules, book.group[self._slots[user]], book.numbers[ledger.WATER])
+        state = self._ledger
+        return fair_share(self._rules, state.group[self._slots[user]], state.numbers[ledger.WATER])
 
     def user(self, user: str) -> SavedUser:
-        slot, book = self._slots[user], self._ledger
-        tokens = book.tokens[slot], book.tokens_at[slot]
-        return SavedUser(book.rate[slot], *tokens, self._classes[slot])
+        slot, state = self._slots[user], self._ledger
+        return SavedUser(
+            state.rate[slot], state.tokens[slot], state.tokens_at[slot], self._classes[slot]
+        )
 
     def users(self) -> Iterator[tuple[str, SavedUser]]:
         return ((user, self.user(user)) for user in self._slots)
 
     def saved(self) -> SavedLink:
-        rules, book = self._rules, self._ledger
+        rules, state = self._rules, self._ledger
         terms = rules.capacity, rules.minimum, rules.refill, rules.bucket
-        return SavedLink(*terms, book.counts[LEVEL], *book.numbers[:SAVED])
+        return SavedLink(*terms, state.counts[LEVEL], *state.numbers[:SAVED])
 
     def fairness(self, now: float) -> tuple[float, float]:
         """The integrals of w log(rate / share) and of w, since the link was built.
@@ -281,66 +286,66 @@ class PerUserLink:
 
     def _enter(self, slot: int) -> None:
         """Count and rank a user who has a rate already."""
-        rules, book = self._rules, self._ledger
-        ledger.count_user(rules, book, slot, 1)
-        ledger.count_rate(rules, book, slot, 1)
-        ledger.rank(rules, book, slot)
-        if book.rate[slot] != round_down(rules, book.group[slot], book.rate[slot]):
-            self._misfits.append(self._names[slot])
+        rules, state = self._rules, self._ledger
+        ledger.count_user(rules, state, slot, 1)
+        ledger.count_rate(rules, state, slot, 1)
+        ledger.rank(rules, state, slot)
+        if state.rate[slot] != round_down(rules, state.group[slot], state.rate[slot]):
+            self._nonconforming.append(self._names[slot])
 
     def _restore(
         self, saved: SavedLink, users: Iterable[tuple[str, SavedUser]], now: float
     ) -> None:
-        rules, book = self._rules, self._ledger
+        rules, state = self._rules, self._ledger
         if saved.minimum != rules.minimum:
             only = array("d", [saved.minimum]) * len(rules.ceiling)
             rules = self._rules = rules._replace(minimum=saved.minimum, ceiling=only, step_count=0)
-        book.numbers[:SAVED], book.counts[LEVEL] = array("d", saved[-SAVED:]), saved.level
-        book.numbers[AT] = min(saved.at, now)
+        state.numbers[:SAVED], state.counts[LEVEL] = array("d", saved[-SAVED:]), saved.level
+        state.numbers[AT] = min(saved.at, now)
         if saved.capacity >= saved.configured:  # no fade was reported
-            book.numbers[CAPACITY] = book.numbers[ledger.TROUGH] = rules.capacity
-        estimates.report_capacity(rules, book, book.numbers[CAPACITY])
+            state.numbers[CAPACITY] = state.numbers[ledger.TROUGH] = rules.capacity
+        estimates.report_capacity(rules, state, state.numbers[CAPACITY])
         rebased = (saved.refill, saved.bucket) != (rules.refill, rules.bucket)
         for user, (rate, tokens, tokens_at, user_class) in users:
             if rebased:
                 tokens = refilled(tokens, max(now - tokens_at, 0.0), saved.refill, saved.bucket)
                 tokens, tokens_at = min(tokens, rules.bucket), now
             slot = self._take_slot(user, user_class)
-            book.rate[slot] = book.before[slot] = rate
-            book.tokens[slot], book.tokens_at[slot] = tokens, min(tokens_at, now)
-            book.group[slot] = class_number(self._numbers, user_class)
+            state.rate[slot] = state.before[slot] = rate
+            state.tokens[slot], state.tokens_at[slot] = tokens, min(tokens_at, now)
+            state.group[slot] = class_number(self._class_numbers, user_class)
             self._enter(slot)
-        ledger.commit(rules, book, self._changed)
-        estimates.advance(rules._replace(refill=saved.refill), book, now)
+        ledger.commit(rules, state, self._changed)
+        estimates.advance(rules._replace(refill=saved.refill), state, now)
         faster = rules.refill / saved.refill  # the estimates are in token times
-        book.numbers[ledger.ARRIVAL_RATE] /= faster
-        book.numbers[ledger.STAY] *= faster
-        book.numbers[ledger.EXPOSURE] *= faster
+        state.numbers[ledger.ARRIVAL_RATE] /= faster
+        state.numbers[ledger.STAY] *= faster
+        state.numbers[ledger.EXPOSURE] *= faster
 
     def _adopt_minimum(self, now: float) -> None:
         """Take on the new minimum if everyone at another rate has a token, in both buckets."""
-        rules, wanted, book = self._rules, self._wanted, self._ledger
-        others = [slot for slot in self._slots.values() if book.rate[slot] != wanted.minimum]
-        poorest = min((ledger.tokens_now(rules, book, slot) for slot in others), default=1.0)
-        short = max(1 - poorest, (len(others) - book.numbers[POOL]) / max(len(self._slots), 1))
+        rules, configured, state = self._rules, self._configured, self._ledger
+        others = [slot for slot in self._slots.values() if state.rate[slot] != configured.minimum]
+        poorest = min((ledger.tokens_now(rules, state, slot) for slot in others), default=1.0)
+        short = max(1 - poorest, (len(others) - state.numbers[POOL]) / max(len(self._slots), 1))
         # A higher minimum also waits until those present would fit at it.
-        crowded = wanted.minimum > rules.minimum and len(self._slots) > wanted.k_max
+        crowded = configured.minimum > rules.minimum and len(self._slots) > configured.k_max
         if short > 0 or crowded:
             self._retry_at = now + (1.0 if crowded else max(short, 0.05)) / rules.refill + 1e-6
             return
         for slot in self._slots.values():
-            ledger.leave(rules, book, slot)
-        self._rules = wanted
+            ledger.leave(rules, state, slot)
+        self._rules = configured
         for slot in self._slots.values():
             self._enter(slot)
 
     def _conform(self) -> None:
         """Draft an allowed rate for each user who has none. Those under the minimum go first."""
-        rules, book = self._rules, self._ledger
-        slots = {self._slots[user] for user in self._misfits if user in self._slots}
-        for slot in sorted(slots, key=book.rate.__getitem__):
-            rate = round_down(rules, book.group[slot], book.rate[slot])
-            if rate != book.rate[slot]:
-                affordable = ledger.may_exceed_minimum(rules, book, slot)
-                ledger.draft(rules, book, slot, rate if affordable else rules.minimum)
-        self._misfits.clear()
+        rules, state = self._rules, self._ledger
+        slots = {self._slots[user] for user in self._nonconforming if user in self._slots}
+        for slot in sorted(slots, key=state.rate.__getitem__):
+            rate = round_down(rules, state.group[slot], state.rate[slot])
+            if rate != state.rate[slot]:
+                affordable = ledger.may_exceed_minimum(rules, state, slot)
+                ledger.draft(rules, state, slot, rate if affordable else rules.minimum)
+        self._nonconforming.clear()

@@ -18,26 +18,26 @@ def water_level(rules: PerUserRules, members: Sequence[int], users: int, capacit
 
     Once all are at their ceilings, the level goes on rising in proportion to the capacity.
     """
-    fixed, slope, level = users * rules.minimum, 0.0, 0.0
+    fixed, slope, water = users * rules.minimum, 0.0, 0.0
     for index in range(2 * rules.class_count):
-        bend = rules.bend_of[index]
-        group = bend >> 1
+        kind = rules.breakpoint_kinds[index]
+        group = kind >> 1
         count = members[group]
         if count:
-            level = rules.bends[index]
-            if fixed + slope * level >= capacity:
-                return (capacity - fixed) / slope if slope > 1e-6 else level
-            if bend & 1:
+            water = rules.breakpoints[index]
+            if fixed + slope * water >= capacity:
+                return (capacity - fixed) / slope if slope > 1e-6 else water
+            if kind & 1:  # the class meets its ceiling
                 fixed += count * rules.ceiling[group]
                 slope -= count * rules.weight[group]
             else:
                 fixed -= count * rules.minimum
                 slope += count * rules.weight[group]
-    return level * capacity / fixed if users else rules.minimum
+    return water * capacity / fixed if users else rules.minimum
 
 
-def fair_share(rules: PerUserRules, group: int, level: float) -> float:
-    return min(max(rules.weight[group] * level, rules.minimum), rules.ceiling[group])
+def fair_share(rules: PerUserRules, group: int, water: float) -> float:
+    return min(max(rules.weight[group] * water, rules.minimum), rules.ceiling[group])
 
 
 def round_down(rules: PerUserRules, group: int, rate: float) -> float:

@@ -20,29 +20,29 @@ _HYSTERESIS = 0.6
 """A level is left when the estimate is this many levels from its middle."""
 
 # A target is a user's fair share of the capacity that is planned for.
-PAD = 0
+USERS_MARGIN = 0
 """Plan for this many standard deviations more users than there are."""
-DRIFT = 1
+GROWTH_MARGIN = 1
 """And for more still, as the estimated load is above the number present."""
-CAUTION = 2
+FADE_MARGIN = 2
 """Plan for a capacity this much of the way down to its recent low."""
 PRICE = 3
 """What free capacity is worth, over what it is worth to a user at its target."""
-FIRST, RAISE = 4, 5
+FIRST_AIM, RAISE_AIM = 4, 5
 """A first rate and a raise go up to these multiples of the target."""
 SURPLUS = 6
 """And take this share of what is free beyond the target."""
-CUT, SHED = 7, 8
+CUT_AIM, FADE_AIM = 7, 8
 """A cut goes to these multiples of the target: for another user, and when the capacity falls."""
-BLEND = 9
+EVEN_SPLIT = 9
 """A cut for another user moves this much of the way to an even split between the two."""
-DEPTH = 10
+LEAST_CUT = 10
 """The least share of a rate that a cut takes."""
 RAISE_GAIN, CUT_GAIN = 11, 12
 """The gains in log rate, for a user of mean weight, that are worth a token."""
-THRIFT = 13
+SCARCITY = 13
 """What a token is worth beyond that, as the user's own bucket empties."""
-RESERVE, SPAN = 14, 15
+RESERVE_PRICE, RESERVE_SPAN = 14, 15
 """The first of the free capacity is worth this much more, for about this many users' targets."""
 
 

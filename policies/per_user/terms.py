@@ -1,4 +1,4 @@
-"""What a per-user link offers, and the same as the rule reads it."""
+"""What a per-user link offers, and the same as the decision reads it."""
 
 import math
 from array import array
@@ -64,10 +64,10 @@ class PerUserRules(NamedTuple):
     weight: Sequence[float]
     """For each class, like `ceiling`."""
     ceiling: Sequence[float]
-    bends: Sequence[float]
+    breakpoints: Sequence[float]
     """The water levels at which a class leaves the minimum or meets its ceiling, in order."""
-    bend_of: Sequence[int]
-    """For each bend: twice the class, plus one at its ceiling."""
+    breakpoint_kinds: Sequence[int]
+    """For each breakpoint: twice the class, plus one at its ceiling."""
     table: Sequence[float]
 
     @staticmethod
@@ -78,7 +78,7 @@ class PerUserRules(NamedTuple):
         ceilings = [max(_whole(min(each.max_rate, rates.max_rate)), minimum) for each in classes]
         if steps:
             ceilings = [max(step for step in steps if step <= most) for most in ceilings]
-        bends = sorted(
+        breakpoints = sorted(
             (rate / each.weight, 2 * number + at_ceiling)
             for number, each in enumerate(classes)
             for at_ceiling, rate in enumerate((minimum, ceilings[number]))
@@ -95,8 +95,8 @@ class PerUserRules(NamedTuple):
             array("d", steps),
             array("d", [each.weight for each in classes]),
             array("d", ceilings),
-            array("d", [level for level, _ in bends]),
-            array("i", [bend for _, bend in bends]),
+            array("d", [level for level, _ in breakpoints]),
+            array("i", [kind for _, kind in breakpoints]),
             shipped_table(bool(steps)),
         )
 

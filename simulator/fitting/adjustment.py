@@ -39,9 +39,8 @@ def adjust(
     The spread stays wide and the last rounds are averaged, so it settles where a whole
     neighbourhood does well, and not on a lucky point.
     """
-    peak_users = max(
-        float(np.quantile(np.concatenate([p.users for p in sample.pieces]), 0.99)), 1.0
-    )
+    users = np.concatenate([piece.users for piece in sample.pieces])
+    peak_users = max(float(np.quantile(users, 0.99)), 1.0)
     stretched = partial(_stretched, policy, peak_users)
     scales = np.ones(_PARAMETERS)
     scales[_MEMORY] = 0 if keep_memory else 2
@@ -50,9 +49,7 @@ def adjust(
     for done, spread in enumerate(np.geomspace(_WIDEST, _NARROWEST, rounds), 1):
         steps = random.standard_normal((_POPULATION // 2, _PARAMETERS)) * scales * spread
         candidates = path[-1] + np.concatenate((steps, -steps))
-        scores = np.array(
-            list(pool.map(lambda parameters: sample.score(stretched(parameters)), candidates))
-        )
+        scores = np.array(list(pool.map(lambda each: sample.score(stretched(each)), candidates)))
         # Ties are common in a short log, and must pull in no direction.
         ranks = (scores[:, None] < scores).sum(axis=1)
         path.append(np.average(candidates, axis=0, weights=weights[ranks]))
@@ -91,12 +88,11 @@ def _stretch(bank: Bank, k_min: int, peak_users: float, parameters: Floats) -> B
             for b in range(2, bucket + 1):
                 low, high = bank[level, n, b, LOW], bank[level, n, b, HIGH]
                 target = bank[level, n, b, TARGET]
-                to = _above(floor, target - floor, room * by_tokens[b, 0], k_max)
-                stretched[level, n, b, TARGET] = to
-                stretched[level, n, b, HIGH] = _above(
-                    to, high - target, slack * by_tokens[b, 1], k_max
-                )
-                stretched[level, n, b, LOW] = _above(floor, low - floor, by_tokens[b, 2], to)
+                new_target = _above(floor, target - floor, room * by_tokens[b, 0], k_max)
+                new_high = _above(new_target, high - target, slack * by_tokens[b, 1], k_max)
+                new_low = _above(floor, low - floor, by_tokens[b, 2], new_target)
+                stretched[level, n, b, LOW], stretched[level, n, b, HIGH] = new_low, new_high
+                stretched[level, n, b, TARGET] = new_target
     return stretched
 
 

@@ -39,7 +39,10 @@ _MOST_LEVELS = 36
 _STATES = 4.5e6
 """The states to solve in all, about two seconds' worth, beyond which the search narrows."""
 
-_ROUNDS, _ROUND_WORK = 60, 2e6
+_SAMPLE_ARRIVALS = 36_000
+_FEWEST_ROUNDS, _MOST_ROUNDS = 8, 60
+_ADJUSTING_WORK = 2e6
+"""The rounds times the events of one trial."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def fit(
 ) -> tuple[Policy, HeldOut]:
     """The policy for the whole log. `fixed` holds any of the estimator's settings not to choose."""
     parts = halves(trace)
-    fitter = Fitter(terms, trace, levels, fixed, progress=part(progress, 0, 0.3))
+    fitter = Fitter(terms, trace, levels, fixed, part(progress, 0, 0.3))
     totals = np.zeros(len(STAGES))
     for index, (seen, unseen) in enumerate((parts, parts[::-1])):
         stages = fitter.stages(seen, part(progress, 0.3 + 0.2 * index, 0.5 + 0.2 * index))
@@ -91,9 +94,9 @@ def fit(
     kept = max(scores, key=scores.__getitem__)
     policy = fitter.stages(trace, part(progress, 0.7, 1), kept)[-1]
     days = parts[0].seconds / DAY, parts[1].seconds / DAY
-    built_in = [simulate(terms, half).efficiency for half in parts]
-    usual, denied = float(np.average(built_in, None, days)), denied_share(trace, terms.k_max)
-    return policy, HeldOut(scores[kept], kept, scores, days, usual, denied)
+    built_in = np.average([simulate(terms, half).efficiency for half in parts], weights=days)
+    denied = denied_share(trace, terms.k_max)
+    return policy, HeldOut(scores[kept], kept, scores, days, float(built_in), denied)
 
 
 class Fitter:
@@ -105,7 +108,6 @@ class Fitter:
         trace: Trace,
         levels: int | None = None,
         fixed: Mapping[str, float] | None = None,
-        effort: float = 1.0,
         progress: Progress = silent,
     ) -> None:
         if not 1e-3 <= trace.holding <= 1e8:
@@ -114,10 +116,10 @@ class Fitter:
             )
         # A state takes longer to solve, the larger the bucket.
         states = count_states(Model.of(terms, 1, 1)) * max(terms.bucket / 10, 1)
-        tables = int(effort**0.5 * _STATES / states)
-        levels = levels or int(np.clip(tables // 3, DEFAULT_LEVELS, _MOST_LEVELS * effort))
+        tables = int(_STATES / states)
+        levels = levels or int(np.clip(tables // 3, DEFAULT_LEVELS, _MOST_LEVELS))
         stays = _ASSUMED_STAYS[: max(tables // levels, 1)]
-        self.terms, self.fixed, self.effort = terms, dict(fixed or {}), effort
+        self.terms, self.fixed = terms, dict(fixed or {})
         self.exact = [
             train_exact(
                 terms,
@@ -135,13 +137,13 @@ class Fitter:
     ) -> list[Policy]:
         """The policy of each stage, up to `last`."""
         policies = [self.exact[0]]
-        sample = Sample(trace, self.terms, int(36_000 * self.effort))
+        sample = Sample(trace, self.terms, _SAMPLE_ARRIVALS)
         with ThreadPoolExecutor(cores()) as pool:
             if last != "default":
                 policies.append(self._tuned(sample, pool))
             if last == "adjusted":
                 work = sample.events + policies[-1].bank.size / 16
-                rounds = int(np.clip(self.effort * _ROUND_WORK / work, 8, self.effort * _ROUNDS))
+                rounds = int(np.clip(_ADJUSTING_WORK / work, _FEWEST_ROUNDS, _MOST_ROUNDS))
                 keep_memory = bool(self.fixed.keys() & {"memory", "gain"})
                 policies.append(adjust(policies[-1], sample, rounds, keep_memory, pool, progress))
         return policies

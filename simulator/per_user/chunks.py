@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from headend.errors import InputError
 from headend.policies.per_user.terms import Rates, class_number
-from headend.simulator.capacity import Steps
+from headend.simulator.events import CapacityReader
 from headend.simulator.traffic import Floats, Generated, Trace, Traffic
 
 Mix = Mapping[str, float]
@@ -48,9 +48,15 @@ def chunks(traffic: Traffic, capacity: float, rates: Rates, mix: Mix | None) -> 
 
     Classes are drawn from `mix`, or else are the log's.
     """
-    numbers, done, last = rates.class_numbers(), 0, -math.inf
+    numbers, done, last_end = rates.class_numbers(), 0, -math.inf
     random = np.random.default_rng([traffic.seed if isinstance(traffic, Generated) else 0, 1])
-    steps = _Capacity(traffic, capacity)
+    reader = CapacityReader(traffic)
+
+    def chunk(start: Floats, end: Floats, group: NDArray[np.int64], until: float) -> Chunk:
+        time, share = reader.read(until)
+        # Rounding gives back the rate that a share was made from.
+        return Chunk(start, end, group, time, (share * capacity).round(4), until)
+
     for start, end in traffic.stays():
         group = np.zeros(len(start), np.int64)
         if mix:
@@ -61,23 +67,7 @@ def chunks(traffic: Traffic, capacity: float, rates: Rates, mix: Mix | None) -> 
             names, codes = traffic.classes
             groups = [class_number(numbers, name) for name in names]
             group[:] = np.take(groups, codes[done : done + len(start)])
-        done, last = done + len(start), max(last, float(end.max()))
-        yield Chunk(start, end, group, *steps.up_to(start[-1]), float(start[-1]))
+        done, last_end = done + len(start), max(last_end, float(end.max()))
+        yield chunk(start, end, group, float(start[-1]))
     if done:
-        yield Chunk(np.empty(0), np.empty(0), np.empty(0, np.int64), *steps.up_to(last), last)
-
-
-class _Capacity:
-    def __init__(self, traffic: Traffic, configured: float) -> None:
-        self.coming = traffic.capacity.steps(traffic.begin) if traffic.capacity else iter(())
-        self.configured, self.steps = configured, Steps(np.empty(0), np.empty(0))
-
-    def up_to(self, until: float) -> tuple[Floats, Floats]:
-        """The times and rates of the changes since the last call."""
-        steps = self.steps
-        while not (steps.time[-1:] > until).any() and (more := next(self.coming, None)):
-            steps = Steps(*map(np.concatenate, zip(steps, more, strict=True)))
-        count = steps.time.searchsorted(until, "right")
-        self.steps = Steps(steps.time[count:], steps.share[count:])
-        # Rounding gives back the rate that a share was made from.
-        return steps.time[:count], (steps.share[:count] * self.configured).round(4)
+        yield chunk(np.empty(0), np.empty(0), np.empty(0, np.int64), last_end)

@@ -1,13 +1,16 @@
 """Observers record a per-user run as it goes: every rate, or a chart of its beginning."""
 
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from headend.simulator.per_user.chunks import Chunk
 from headend.simulator.per_user.replay import DECISION, Decisions
-from headend.simulator.traffic import DAY, HOUR, Trace, Traffic
+from headend.simulator.traffic import DAY, HOUR, Floats, Trace, Traffic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _DRAWN_RATES, _CLOSE_UP_RATES = 30_000, 200
 
@@ -43,49 +46,58 @@ class RateTimeline:
                 self.chunks.append(chunk)
 
     def draw(self, path: Path) -> None:
-        from matplotlib.ticker import EngFormatter
-
-        from headend.simulator.charts import chart
+        from headend.simulator.charts import timeline_chart
 
         times = self.decisions["time"][:_DRAWN_RATES]
         last = min(times[0] + self.span, times[-1])
-        _, ends, groups, faded_at, faded = (
-            np.concatenate(column) for column in zip(*(c[:-1] for c in self.chunks), strict=True)
-        )
-        rows = self.decisions[self.decisions["stay"].argsort(kind="stable")]
-        begin, stay, rate = rows["time"], rows["stay"], rows["rate"]
-        end = np.where(np.diff(stay, append=-1) == 0, np.roll(begin, -1), ends[stay])
-        order = (edges := np.append(end, begin)).argsort(kind="stable")
-        edges, signs = edges[order], np.repeat([-1, 1], len(rows))[order]
-        settled = np.diff(edges, append=np.inf) > 0
-        total = (signs * np.tile(rate, 2)[order]).cumsum()[settled]
-        edges, users = edges[settled], signs.cumsum()[settled]
-        peak = times.searchsorted(edges[users[: edges.searchsorted(last, "right")].argmax()])
-        near = times[np.clip(peak + np.array([-1, 1]) * _CLOSE_UP_RATES // 2, 0, len(times) - 1)]
-        faded_at = np.concatenate(([times[0]], faded_at, [max(last, *faded_at[-1:], last)]))
-        faded = np.append(self.capacity, faded)
-        colours = np.array([f"C{group % 10}" for group in groups[stay]])
-        with chart(path, 11, 6) as figure:
-            columns = figure.subplots(
-                3, 2, sharex="col", width_ratios=(3, 2), height_ratios=(3, 1, 1)
-            ).T
-            views = (times[0], last, HOUR, 0.5), (*near, 60.0, 1.2)
-            for (each, sums, counts), (low, high, unit, width) in zip(columns, views, strict=True):
-                shown = (end >= low) & (begin <= high)
-                spans = (begin[shown] - low) / unit, (end[shown] - low) / unit
-                each.hlines(rate[shown], *spans, colors=colours[shown].tolist(), lw=width)
-                sums.step((edges - low) / unit, total, "C1", where="post", lw=width)
-                sums.step((faded_at - low) / unit, [*faded, faded[-1]], "k:", where="post", lw=1)
-                counts.step((edges - low) / unit, users, "C0", where="post", lw=width)
-                each.set(yscale="log", xlim=(0, max(high - low, 1.0) / unit))
-                for axis in (each.yaxis, sums.yaxis):
-                    axis.set_major_formatter(EngFormatter("bps"))
-                each.yaxis.set_minor_formatter(
-                    EngFormatter("bps") if np.ptp(np.log10(rate)) < 1.5 else ""
-                )
-            wide, close = columns
-            wide[0].set(title="From the first arrival", ylabel="each user's rate, by class")
-            wide[1].set(ylabel="sum, capacity")
-            wide[2].set(ylabel="users", xlabel="hours")
-            close[0].set(title="Around the busiest moment")
-            close[2].set(xlabel="minutes")
+        curves = _Curves(self.decisions, self.chunks, self.capacity)
+        busiest = curves.time[curves.users[curves.time <= last].argmax()]
+        middle = int(times.searchsorted(busiest))
+        near = times[max(middle - _CLOSE_UP_RATES // 2, 0) : middle + _CLOSE_UP_RATES // 2 + 1]
+        labels = "each user's rate, by class", "sum, capacity", "users"
+        with timeline_chart(path, *labels) as (overview, close_up):
+            curves.draw(overview, times[0], last, HOUR, 0.5)
+            curves.draw(close_up, near[0], near[-1], 60.0, 1.2)
+
+
+class _Curves:
+    """Each rate's span; and the users, the sum of their rates and the capacity, over time."""
+
+    def __init__(self, decisions: Decisions, chunks: list[Chunk], configured: float) -> None:
+        rows = decisions[decisions["stay"].argsort(kind="stable")]
+        stay, self.begin, self.rate = rows["stay"], rows["time"], rows["rate"]
+        departure = np.concatenate([chunk.end for chunk in chunks])[stay]
+        retuned = np.diff(stay, append=-1) == 0
+        self.end = np.where(retuned, np.roll(self.begin, -1), departure)
+        groups = np.concatenate([chunk.group for chunk in chunks])[stay]
+        self.colours = np.array([f"C{group % 10}" for group in groups])
+
+        self.time, instant = np.unique(np.append(self.begin, self.end), return_inverse=True)
+        signs = np.repeat([1, -1], len(rows))
+        self.users = np.bincount(instant, signs).cumsum()
+        self.total = np.bincount(instant, signs * np.tile(self.rate, 2)).cumsum()
+
+        self.capacity_at = np.concatenate([self.time[:1], *(c.capacity_at for c in chunks)])
+        self.capacity = np.concatenate([[configured], *(c.capacity for c in chunks)])
+
+    def draw(
+        self, panels: "list[Axes]", low: float, high: float, unit: float, width: float
+    ) -> None:
+        from matplotlib.ticker import EngFormatter
+
+        def x(times: Floats) -> Floats:
+            return (times - low) / unit
+
+        rates, sums, users = panels
+        shown = (self.end >= low) & (self.begin <= high)
+        spans = x(self.begin[shown]), x(self.end[shown])
+        rates.hlines(self.rate[shown], *spans, colors=self.colours[shown].tolist(), lw=width)
+        rates.set(yscale="log", xlim=(0, max(high - low, 1.0) / unit))
+        sums.step(x(self.time), self.total, "C1", where="post", lw=width)
+        edges = np.append(self.capacity_at, max(high, self.capacity_at[-1]))
+        sums.step(x(edges), np.append(self.capacity, self.capacity[-1]), "k:", where="post", lw=1)
+        users.step(x(self.time), self.users, "C0", where="post", lw=width)
+        for axis in (rates.yaxis, sums.yaxis):
+            axis.set_major_formatter(EngFormatter("bps"))
+        few_decades = np.ptp(np.log10(self.rate)) < 1.5
+        rates.yaxis.set_minor_formatter(EngFormatter("bps") if few_decades else "")

@@ -1,4 +1,4 @@
-"""The daemon's own per-user rule, compiled into a loop over stays and changes of capacity."""
+"""The daemon's own per-user decision, compiled into a loop over stays and changes of capacity."""
 
 import math
 from array import array
@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from headend.compiled import kernel
 from headend.policies import bucket
-from headend.policies.per_user import estimates, gains, heaps, ledger, rule, shares, table, turns
+from headend.policies.per_user import (
+    decision,
+    estimates,
+    gains,
+    heaps,
+    ledger,
+    shares,
+    table,
+    turns,
+)
 from headend.policies.per_user.heaps import NONE, Heaps, put, top
 from headend.policies.per_user.ledger import AT, CAPACITY, USERS, Ledger
 from headend.policies.per_user.terms import PerUserRules
@@ -51,6 +60,7 @@ class PerUserReplay:
         self._rules, self._ledger = as_record(rules), as_record(state)
         self._users = as_record(_Users(leaving, slots, slots, slots))
         self._strategy = strategy or Strategy.of(rivals.PRODUCT)
+        self._began = now
         self.totals = np.zeros(WAKE + 1)
         self.totals[WAKE] = math.inf
 
@@ -64,8 +74,9 @@ class PerUserReplay:
             yield rows[:count]
 
     @property
-    def now(self) -> float:
-        return float(self._ledger.numbers[AT])
+    def seconds(self) -> float:
+        """How long it has run."""
+        return float(self._ledger.numbers[AT]) - self._began
 
     @property
     def fair_efficiency(self) -> float:
@@ -73,8 +84,11 @@ class PerUserReplay:
         return math.exp(numbers[ledger.LOG_RATIO_TIME] / numbers[ledger.WEIGHT_TIME])
 
 
+_SHARED = decision, gains, turns, ledger, estimates, shares, heaps, table, bucket
+
+
 # Nothing here allocates, so it needs no reference counts.
-@kernel(rule, gains, turns, ledger, estimates, shares, heaps, table, bucket, rivals, _nrt=False)
+@kernel(*_SHARED, rivals, _nrt=False)
 def _replay(
     rules: PerUserRules,
     state: Ledger,
@@ -135,7 +149,7 @@ def _replay(
             continue
 
         if strategy.kind == rivals.PRODUCT:
-            rule.decide(rules, state, 0, False)
+            decision.decide(rules, state, 0, False)
         elif strategy.kind == rivals.SCHEDULE:
             totals[WAKE] = rivals.follow_schedule(rules, state, strategy)
         else:
@@ -148,7 +162,7 @@ def _replay(
             row.time, row.stay, row.rate = now, users.stay[slot], state.rate[slot]
             count += 1
         if strategy.kind == rivals.PRODUCT:
-            totals[WAKE] = rule.next_decision(rules, state)
+            totals[WAKE] = decision.next_decision(rules, state)
     cursor[0], cursor[1] = arrival, step
     return count, False
 

@@ -102,34 +102,34 @@ def hold_and_raise(rules: PerUserRules, ledger: Ledger, present: Heaps, rival: S
         return math.inf
     numbers[LIMIT] = numbers[CAPACITY]
     release_waiting(rules, ledger)
-    level = water_level(rules, ledger.members, users, numbers[CAPACITY] * (1 - rival.headroom))
+    water = water_level(rules, ledger.members, users, numbers[CAPACITY] * (1 - rival.headroom))
     newcomers = ledger.counts[DRAFTS]
     for index in range(newcomers):
         slot = ledger.drafts[index]
         draft(rules, ledger, slot, rules.minimum)
-        _cut(rules, ledger, level, _share(rules, ledger, slot, level) - rules.minimum)
-        _raise(rules, ledger, slot, level)
-    _cut(rules, ledger, level, 0.0)
-    progress[_LOWEST] = min(progress[_LOWEST], level)
+        _cut(rules, ledger, water, _share(rules, ledger, slot, water) - rules.minimum)
+        _raise(rules, ledger, slot, water)
+    _cut(rules, ledger, water, 0.0)
+    progress[_LOWEST] = min(progress[_LOWEST], water)
     if numbers[AT] >= progress[_HELD_UNTIL]:
         for index in range(users):
             _raise(rules, ledger, present.nodes[index], progress[_LOWEST])
-        progress[_HELD_UNTIL], progress[_LOWEST] = numbers[AT] + rival.hold, level
+        progress[_HELD_UNTIL], progress[_LOWEST] = numbers[AT] + rival.hold, water
     return float(progress[_HELD_UNTIL])
 
 
-def _share(rules: PerUserRules, ledger: Ledger, slot: int, level: float) -> float:
-    return round_down(rules, ledger.group[slot], level * rules.weight[ledger.group[slot]])
+def _share(rules: PerUserRules, ledger: Ledger, slot: int, water: float) -> float:
+    return round_down(rules, ledger.group[slot], water * rules.weight[ledger.group[slot]])
 
 
-def _raise(rules: PerUserRules, ledger: Ledger, slot: int, level: float) -> None:
+def _raise(rules: PerUserRules, ledger: Ledger, slot: int, water: float) -> None:
     most = round_down(rules, ledger.group[slot], ledger.rate[slot] + free(rules, ledger))
-    rate = min(_share(rules, ledger, slot, level), most)
+    rate = min(_share(rules, ledger, slot, water), most)
     if rate > _WORTH_A_RAISE * ledger.rate[slot] and may_exceed_minimum(rules, ledger, slot):
         draft(rules, ledger, slot, rate)
 
 
-def _cut(rules: PerUserRules, ledger: Ledger, level: float, wanted: float) -> None:
+def _cut(rules: PerUserRules, ledger: Ledger, water: float, wanted: float) -> None:
     """Free `wanted` if spare tokens allow, and in any case as much as Room needs."""
     while ledger.counts[ABOVE] and free(rules, ledger) < wanted:
         richest, most = NONE, 0.0
@@ -137,11 +137,11 @@ def _cut(rules: PerUserRules, ledger: Ledger, level: float, wanted: float) -> No
             node = top(ledger.heaps, RICHEST + 2 * group)
             if node != NONE:
                 slot = node >> 1
-                share = _share(rules, ledger, slot, level)
+                share = _share(rules, ledger, slot, water)
                 if ledger.rate[slot] > most * share:
                     richest, most = slot, ledger.rate[slot] / share
         if most > 1 and may_exceed_minimum(rules, ledger, richest):
-            draft(rules, ledger, richest, _share(rules, ledger, richest, level))
+            draft(rules, ledger, richest, _share(rules, ledger, richest, water))
         elif free(rules, ledger) >= 0:
             return
         elif most <= 1 and ledger.heaps.sizes[LAST_TOKEN]:

@@ -6,7 +6,6 @@ With f a user's fair share and w its weight:
     efficiency = integral of sum of rates  /  integral of sum of f
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,11 +21,13 @@ from headend.simulator.per_user.chunks import Chunk, Mix, chunks
 from headend.simulator.per_user.replay import Decisions, PerUserReplay
 from headend.simulator.per_user.rivals import Strategy
 from headend.simulator.scoring import score as equal
-from headend.simulator.scoring.sample import hill_climb
+from headend.simulator.scoring.comparison import split_names
+from headend.simulator.scoring.sample import condensed
+from headend.simulator.scoring.search import hill_climb
 from headend.simulator.traffic import HOUR, Generated, Traffic
 
 RIVALS = ("equal", "fixed", "hold")
-_TUNING_ARRIVALS = 30_000
+_TUNING_ARRIVALS, _TUNING_ARRIVALS_OF_A_LOG = 30_000, 150_000
 _HOLDS = [2 ** (power / 2) for power in range(-8, 9)]
 """In token times."""
 _HEADROOMS = [0.0, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.14, 0.2, 0.27, 0.35, 0.45, 0.6]
@@ -77,27 +78,25 @@ def score(
     progress: Progress = silent,
 ) -> PerUserScore:
     """Score the product, or a rival. Observers also see what follows the last arrival."""
-    traffic, link, result = scenario.traffic, None, None
+    traffic, link, figures = scenario.traffic, None, None
     for chunk in scenario.chunks():
-        if link is None:
-            link, first = (
-                PerUserReplay(scenario.rules, float(chunk.start[0]), strategy),
-                chunk.start[0],
-            )
-        if not len(chunk.start):
-            result = _figures(link, link.now - float(first))
-        for decisions in link.run(chunk) if observers or not result else ():
+        link = link or PerUserReplay(scenario.rules, float(chunk.start[0]), strategy)
+        if not len(chunk.start):  # the last chunk, in which users only leave
+            figures = _figures(link)
+            if not observers:
+                break
+        for decisions in link.run(chunk):
             for observe in observers:
                 observe(chunk, decisions)
         progress(min((chunk.until - traffic.begin) / max(traffic.seconds, 1e-9), 1.0))
-    if result is None:
-        raise InputError("Scoring needs arrivals at two different times. Give more traffic.")
-    return result
+    if figures is None:
+        raise InputError(equal.TOO_SHORT)
+    return figures
 
 
 def rival_names(asked: Iterable[str]) -> list[str]:
     names: list[str] = []
-    for name in (part.strip().lower() for word in asked for part in word.split(",")):
+    for name in split_names(asked):
         if name not in (*RIVALS, "all"):
             known = ", ".join(RIVALS)
             raise InputError(f"A per-user link has no rival {name!r}. Choose from {known}, or all.")
@@ -122,14 +121,10 @@ def _equal_sharing(scenario: LinkTraffic) -> Strategy:
 
 
 def _tuned_hold(scenario: LinkTraffic) -> Strategy:
-    """Tuned on the log that it is scored on, or on a shorter run of the generated traffic."""
+    """Tuned on the traffic that it is scored on, or on a sample if that is long."""
     traffic, token_time = scenario.traffic, 1 / scenario.terms.refill
-    seconds = min(_TUNING_ARRIVALS / traffic.rate, traffic.seconds)
-    if isinstance(traffic, Generated):
-        seconds = max(seconds, min(traffic.cycle, traffic.seconds))
-        sample = replace(scenario, traffic=replace(traffic, seconds=seconds))
-    else:
-        sample = replace(scenario, traffic=traffic.between(-math.inf, traffic.begin + 5 * seconds))
+    arrivals = _TUNING_ARRIVALS if isinstance(traffic, Generated) else _TUNING_ARRIVALS_OF_A_LOG
+    sample = replace(scenario, traffic=condensed(traffic, arrivals))
 
     def fairness(hold: float, headroom: float) -> float:
         return score(sample, rivals.holding(hold, headroom)).fair_efficiency
@@ -139,15 +134,14 @@ def _tuned_hold(scenario: LinkTraffic) -> Strategy:
     return rivals.holding(*hill_climb(fairness, holds, _HEADROOMS))
 
 
-def _figures(link: PerUserReplay, seconds: float) -> PerUserScore:
-    totals = link.totals.tolist()
-    user_time, admitted, denied = (
-        totals[place] for place in (replay.USER_TIME, replay.ADMITTED, replay.DENIED)
-    )
+def _figures(link: PerUserReplay) -> PerUserScore:
+    totals, seconds = link.totals.tolist(), link.seconds
+    user_time = totals[replay.USER_TIME]
+    admitted, denied = totals[replay.ADMITTED], totals[replay.DENIED]
     if not admitted:
-        raise InputError("The capacity never has room for one user. Check its units and times.")
+        raise InputError(equal.NO_ROOM)
     if not user_time:
-        raise InputError("Scoring needs arrivals at two different times. Give more traffic.")
+        raise InputError(equal.TOO_SHORT)
     return PerUserScore(
         fair_efficiency=link.fair_efficiency,
         retunes_per_stay=totals[replay.RETUNES] / admitted,

@@ -34,8 +34,7 @@ _MINIMUM = 1e6
 
 # For each row of the table.
 _LEVEL, _STATE, _SIZE = np.indices(t.SHAPE[:3]).reshape(3, -1)
-_PLENTY = t.LOWEST_LEVEL * t.LEVEL_RATIO**_LEVEL
-"""The tokens for each arrival."""
+_TOKENS_AN_ARRIVAL = t.LOWEST_LEVEL * t.LEVEL_RATIO**_LEVEL
 _TOKENS = np.linspace(-1.8, 0.8, t.TOKEN_STATES)[_STATE]
 """The spare tokens, on a scale whose zero is near half of the most."""
 
@@ -62,23 +61,24 @@ def table_of(x: Floats, steps: bool) -> Floats:
 
     Margins shrink as tokens grow plentiful, to none at the top level, where a quiet link settles.
     """
-    margin = np.where(_LEVEL < t.LEVELS - 1, 1 / np.sqrt(1 + _PLENTY), 0.0)
+    margin = np.where(_LEVEL < t.LEVELS - 1, 1 / np.sqrt(1 + _TOKENS_AN_ARRIVAL), 0.0)
     rows = np.empty_like(x)
-    rows[t.PAD] = margin * x[t.PAD]
-    rows[t.DRIFT] = margin * x[t.DRIFT]
-    rows[t.CAUTION] = 1.3 * (margin > 0) / (1 + np.exp(2 * _TOKENS - 2 * x[t.CAUTION]))
-    for setting, start in {t.PRICE: -1.3, t.FIRST: 0.5, t.RAISE: 0.7, t.CUT: 0, t.SHED: 0}.items():
+    rows[t.USERS_MARGIN] = margin * x[t.USERS_MARGIN]
+    rows[t.GROWTH_MARGIN] = margin * x[t.GROWTH_MARGIN]
+    rows[t.FADE_MARGIN] = 1.3 * (margin > 0) / (1 + np.exp(2 * _TOKENS - 2 * x[t.FADE_MARGIN]))
+    aims = {t.FIRST_AIM: 0.5, t.RAISE_AIM: 0.7, t.CUT_AIM: 0, t.FADE_AIM: 0}
+    for setting, start in {t.PRICE: -1.3, **aims}.items():
         rows[setting] = np.exp(0.5 * margin * (start + x[setting]))
-    for setting, start in {t.SURPLUS: -1, t.BLEND: 0.5, t.DEPTH: -2}.items():
+    for setting, start in {t.SURPLUS: -1, t.EVEN_SPLIT: 0.5, t.LEAST_CUT: -2}.items():
         rows[setting] = np.minimum(2 * margin, 1) / (1 + np.exp(-start - 2 * x[setting]))
     if steps:  # a step is a long way, and at the full price few would ever be taken
         rows[t.PRICE] = margin * np.exp(x[t.PRICE])
     for setting in (t.RAISE_GAIN, t.CUT_GAIN):
-        worth = 0.8 / (1 + _PLENTY) ** 1.5 * np.exp(2 * x[setting] - 2 * _TOKENS)
+        worth = 0.8 / (1 + _TOKENS_AN_ARRIVAL) ** 1.5 * np.exp(2 * x[setting] - 2 * _TOKENS)
         rows[setting] = np.maximum(worth, 1e-4)
-    rows[t.THRIFT] = 0.6 * margin * np.exp(2 * x[t.THRIFT])
-    rows[t.RESERVE] = margin * (0.5 + x[t.RESERVE])
-    rows[t.SPAN] = np.exp(x[t.SPAN])
+    rows[t.SCARCITY] = 0.6 * margin * np.exp(2 * x[t.SCARCITY])
+    rows[t.RESERVE_PRICE] = margin * (0.5 + x[t.RESERVE_PRICE])
+    rows[t.RESERVE_SPAN] = np.exp(x[t.RESERVE_SPAN])
     return np.ascontiguousarray(rows.T).reshape(t.SHAPE)
 
 

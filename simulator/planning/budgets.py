@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any
@@ -17,20 +17,14 @@ from headend.progress import Progress, part, silent
 from headend.simulator.fitting.fit import halves
 from headend.simulator.per_user.chunks import Mix
 from headend.simulator.per_user.score import LinkTraffic
-from headend.simulator.planning.sharing import (
-    MOST_TOKENS_A_STAY,
-    SharingPoint,
-    SharingTrials,
-    condensed,
-    tokens_a_stay,
-)
+from headend.simulator.planning.sharing import SharingPoint, SharingTrials, worth_comparing
 from headend.simulator.planning.sizing import Sizing, denied_share, size
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
 from headend.simulator.scoring.comparison import TUNERS
 from headend.simulator.scoring.sample import Sample
 from headend.simulator.scoring.score import Score, score, simulate
-from headend.simulator.traffic import HOUR, Generated, Traffic
+from headend.simulator.traffic import HOUR, Trace, Traffic
 
 _RIVALS = ("root", "headroom", "auto-bandwidth")
 _TUNING_ARRIVALS = 20_000
@@ -78,7 +72,7 @@ class Plan:
     hours: float
     """Of the traffic that was scored."""
     comparison: list[SharingPoint]
-    """Both kinds of sharing: at the link's own budget, and those asked for or a sweep's lower."""
+    """Both kinds of sharing, at the link's own budget and those asked for or worth comparing."""
     suits: str
     """`equal` or `per-user`: the better at the link's own budget, if users are told one by one."""
     sharing: str
@@ -87,29 +81,37 @@ class Plan:
     """Of all of the traffic's arrivals, at any budget."""
 
 
-class _Trials:
-    """Rivals are tuned on `seen`, and all are scored on `unseen`: for a log, its two halves."""
+class _EqualTrials:
+    """Rivals are tuned on a log's first half, and all are scored on its second, `unseen`."""
 
     def __init__(self, terms: Terms, traffic: Traffic) -> None:
-        self.terms, self.least = terms, lowest_budget(traffic)
-        self.seen = self.unseen = traffic
-        if not isinstance(traffic, Generated):
-            self.seen, self.unseen = halves(traffic)
-        self.sample = Sample(self.seen, terms, _TUNING_ARRIVALS)
-        self.scores: dict[float, Score] = {}
+        seen = self.unseen = traffic
+        if isinstance(traffic, Trace):
+            seen, self.unseen = halves(traffic)
+        self.terms, self._sample = terms, Sample(seen, terms, _TUNING_ARRIVALS)
+        self._scores: dict[float, Score] = {}
+        self.svc = score(rivals.Ladder(range(terms.k_min, terms.k_max + 1)), terms, self.unseen)
+        self.pvp = score(rivals.Ladder([terms.k_max]), terms, self.unseen)
 
     def product(self, budget: float) -> Score:
-        if budget not in self.scores:
-            self.scores[budget] = simulate(self._at(budget), self.unseen)
-        return self.scores[budget]
+        if budget not in self._scores:
+            self._scores[budget] = simulate(self._at(budget), self.unseen)
+        return self._scores[budget]
 
-    def compare(self, budget: float, _: Progress) -> dict[str, Point]:
-        """Score the product, and return the rivals' scores."""
-        self.product(budget)
+    def points(self, budgets: Sequence[float], progress: Progress) -> list[BudgetPoint]:
+        jobs: list[Callable[[Progress], Any]] = [partial(bounds, self.terms, budgets, self.unseen)]
+        jobs += [partial(self._point, budget) for budget in budgets]
+        limits, *points = in_parallel(lambda job, report: job(report), jobs, progress)
+        for point, limit in zip(points, limits, strict=True):
+            updates = min(point.budget, self.svc.updates_per_hour)
+            point.rivals["bound"] = Point(limit, limit * self.svc.bandwidth_bps, updates)
+        return points
+
+    def _point(self, budget: float, _: Progress) -> BudgetPoint:
         terms = self._at(budget)
-        sample = self.sample.at(terms)
-        tuned = {name: TUNERS[name](sample) for name in _RIVALS}
-        return {name: Point.of(score(each, terms, self.unseen)) for name, each in tuned.items()}
+        tuned = {name: TUNERS[name](self._sample.at(terms)) for name in _RIVALS}
+        others = {name: Point.of(score(each, terms, self.unseen)) for name, each in tuned.items()}
+        return BudgetPoint(**vars(Point.of(self.product(budget))), budget=budget, rivals=others)
 
     def _at(self, budget: float) -> Terms:
         return structs.replace(self.terms, updates_per_hour=budget)
@@ -155,51 +157,48 @@ def plan(
 
     On a `per_user` link, `target` is the fair efficiency of per-user sharing.
     """
-    trials = _Trials(terms, traffic)
-    every = score(rivals.Ladder(range(terms.k_min, terms.k_max + 1)), terms, trials.unseen)
-    svc, pvp = Point.of(every), Point.of(score(rivals.Ladder([terms.k_max]), terms, trials.unseen))
-    sweep = _sweep(max(svc.updates_per_hour, HOUR / traffic.holding))
-    modest = [each for each in sweep if tokens_a_stay(traffic, each) <= MOST_TOKENS_A_STAY]
-    compared = sorted({*(budgets or modest), terms.updates_per_hour})
-    budgets = sorted(set(budgets or (terms.updates_per_hour, *sweep)))
-    if budgets[0] < trials.least:
+    equal = _EqualTrials(terms, traffic)
+    own, lowest = terms.updates_per_hour, lowest_budget(traffic)
+    sweep = _sweep(max(equal.svc.updates_per_hour, HOUR / traffic.holding))
+    modest = [budget for budget in sweep if worth_comparing(traffic, budget)]
+    compared = sorted({own, *(budgets or modest)})
+    budgets = sorted(set(budgets or (own, *sweep)))
+    if budgets[0] < lowest:
         raise InputError(
             f"A budget of {budgets[0]:g} is under one update in {_MOST_STAYS:,} mean stays. "
-            f"Give `budgets=` above {trials.least:.2g} an hour."
+            f"Give `budgets=` above {lowest:.2g} an hour."
         )
-    sweeping, points = part(progress, 0, 0.5), []
-    jobs: list[Callable[[Progress], Any]] = [partial(bounds, terms, budgets, trials.unseen)]
-    jobs += [partial(trials.compare, budget) for budget in budgets]
-    limits, *others = in_parallel(lambda job, report: job(report), jobs, sweeping)
-    for budget, tuned, limit in zip(budgets, others, limits, strict=True):
-        bound = replace(svc, efficiency=limit, bandwidth_bps=limit * svc.bandwidth_bps)
-        tuned["bound"] = replace(bound, updates_per_hour=min(budget, svc.updates_per_hour))
-        points.append(
-            BudgetPoint(**vars(Point.of(trials.product(budget))), budget=budget, rivals=tuned)
-        )
-    sample = condensed(trials.unseen, compared[-1])
-    kinds = SharingTrials(LinkTraffic(terms, rates or Rates.of(terms), sample, mix))
-    sharing = in_parallel(kinds.compare, compared, part(progress, 0.5, 0.8 if target else 1))
+    points = equal.points(budgets, part(progress, 0, 0.5))
+    scenario = LinkTraffic(terms, rates or Rates.of(terms), equal.unseen, mix)
+    both = SharingTrials(scenario, compared[-1])
+    comparison = in_parallel(both.compare, compared, part(progress, 0.5, 0.8 if target else 1))
 
     def reached(budget: float) -> float:
-        return (
-            kinds.per_user(budget).fair_efficiency
-            if per_user
-            else trials.product(budget).efficiency
-        )
+        if per_user:
+            return both.per_user(budget).fair_efficiency
+        return equal.product(budget).efficiency
 
     least = None
-    if target and target <= (kinds.fixed().fair_efficiency if per_user else pvp.efficiency):
+    if target and target <= (both.fixed().fair_efficiency if per_user else equal.pvp.efficiency):
         least = 0.0
     elif target:
-        most = float(f"{max(10 * every.peak_updates_per_hour, budgets[-1]):.1g}")
+        most = float(f"{max(10 * equal.svc.peak_updates_per_hour, budgets[-1]):.1g}")
         tried = compared if per_user else budgets
-        least = least_budget(reached, target, tried, trials.least, most, part(progress, 0.8, 1))
-    sizing = size(terms, traffic, blocking)
-    suits = sharing[compared.index(terms.updates_per_hour)].suits
-    configured = "per-user" if per_user else "equal"
-    rest = every.hours, sharing, suits, configured, denied_share(traffic, terms.k_max)
-    return Plan(terms, points, svc, pvp, target, least, sizing, *rest)
+        least = least_budget(reached, target, tried, lowest, most, part(progress, 0.8, 1))
+    return Plan(
+        terms=terms,
+        budgets=points,
+        svc=Point.of(equal.svc),
+        pvp=Point.of(equal.pvp),
+        target=target,
+        least_budget=least,
+        sizing=size(terms, traffic, blocking),
+        hours=equal.svc.hours,
+        comparison=comparison,
+        suits=comparison[compared.index(own)].suits,
+        sharing="per-user" if per_user else "equal",
+        denied_share=denied_share(traffic, terms.k_max),
+    )
 
 
 def _sweep(every_event: float) -> list[float]:

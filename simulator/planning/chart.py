@@ -21,7 +21,7 @@ def draw_plan(plan: Plan, path: Path) -> None:
             right = figure.subplots()
         else:
             left, right = figure.subplots(1, 2, width_ratios=(3, 2))
-            plot_plan(plan, left)
+            _plot_budgets(plan, left)
         _plot_sharing(plan, right)
         figure.suptitle(f"{plan.denied_share:.2%} of arrivals are refused", fontsize="medium")
 
@@ -36,7 +36,7 @@ def _plot_sharing(plan: Plan, axes: "Axes") -> None:
     axes.legend(loc="lower right")
 
 
-def plot_plan(plan: Plan, axes: "Axes") -> None:
+def _plot_budgets(plan: Plan, axes: "Axes") -> None:
     budgets = [point.budget for point in plan.budgets]
     size, unit = (1e6, "Mbps") if plan.svc.bandwidth_bps >= 1e6 else (1e3, "kbps")
     best = plan.svc.bandwidth_bps / size

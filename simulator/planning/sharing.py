@@ -2,43 +2,27 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 from msgspec import structs
 
 from headend.progress import Progress
 from headend.simulator.per_user.score import LinkTraffic, PerUserScore, score, score_rival
-from headend.simulator.traffic import DAY, HOUR, Classes, Generated, Traffic
+from headend.simulator.scoring.sample import condensed
+from headend.simulator.traffic import HOUR, Traffic
 
 _WORTH_IT = 0.005
 """The least gain in fair efficiency for which per-user sharing is advised."""
-MOST_TOKENS_A_STAY = 50
-"""Past this both kinds are nearly perfect, so a sweep compares no higher budget."""
-_RETUNES, _FEWEST_STAYS, _PIECES = 1e6, 40, 23
+_MOST_TOKENS_A_STAY = 50
+"""Past this both kinds are nearly perfect."""
+_RETUNES = 1e6
+"""A run costs as much as its retunes, so traffic is cut down to about so many."""
 
 
-def tokens_a_stay(traffic: Traffic, budget: float) -> float:
+def worth_comparing(traffic: Traffic, budget: float) -> bool:
+    return _tokens_a_stay(traffic, budget) <= _MOST_TOKENS_A_STAY
+
+
+def _tokens_a_stay(traffic: Traffic, budget: float) -> float:
     return budget * traffic.holding / HOUR
-
-
-def condensed(traffic: Traffic, budget: float) -> Traffic:
-    """A run costs as much as its retunes, so cut long traffic down, over its range of loads."""
-    arrivals = _RETUNES / max(tokens_a_stay(traffic, budget), 10.0)
-    seconds = max(arrivals / traffic.rate, _FEWEST_STAYS * traffic.holding)
-    if seconds > 0.9 * traffic.seconds:
-        return traffic
-    if isinstance(traffic, Generated):
-        cycles = max(round(seconds * traffic.peaks_per_day / DAY), 1)
-        return replace(
-            traffic, seconds=seconds, peaks_per_day=cycles * DAY / seconds, stepped=False
-        )
-    # The start of each of several equal parts, joined up. A prime number misses the daily rhythm.
-    span, kept_span = traffic.seconds / _PIECES, seconds / _PIECES
-    piece, into = np.divmod(traffic.start - traffic.begin, span)
-    kept = (into < kept_span) & (piece < _PIECES)
-    shift = piece[kept] * (span - kept_span)
-    classes = traffic.classes and Classes(traffic.classes.names, traffic.classes.codes[kept])
-    start, end = traffic.start[kept] - shift, traffic.end[kept] - shift
-    return replace(traffic, start=start, end=end, rows=None, classes=classes)
 
 
 @dataclass(frozen=True)
@@ -54,8 +38,9 @@ class SharingPoint:
 
 
 class SharingTrials:
-    def __init__(self, scenario: LinkTraffic) -> None:
-        self.scenario = scenario
+    def __init__(self, scenario: LinkTraffic, highest_budget: float) -> None:
+        arrivals = _RETUNES / max(_tokens_a_stay(scenario.traffic, highest_budget), 10.0)
+        self.scenario = replace(scenario, traffic=condensed(scenario.traffic, arrivals))
         self._scores: dict[float, PerUserScore] = {}
 
     def per_user(self, budget: float) -> PerUserScore:

@@ -34,15 +34,20 @@ class OfflineBound:
     efficiency: float
 
 
+def split_names(asked: Iterable[str]) -> list[str]:
+    """Each item may be a list with commas, in any letter case."""
+    return [name.strip().lower() for item in asked for name in item.split(",")]
+
+
 def rival_names(policy: Policy | Terms, fading: bool, asked: Iterable[str]) -> list[str]:
     """Check the names that were asked for. `all` and `argiriou` each stand for several."""
     terms = terms_of(policy)
     ladders = list(_LADDERS) if (terms.k_min, terms.k_max) == (4, 10) else []
-    tuned = ["headroom", "auto-bandwidth", "root", *["fixed-margin"] * fading]
+    tuned = ["headroom", "auto-bandwidth", "root", *(["fixed-margin"] if fading else [])]
     counting = [] if isinstance(policy, Terms) else list(_QUARTERS)
     known = ["svc", "pvp", *ladders, *tuned, *counting, "bound"]
     names: list[str] = []
-    for name in (part.strip().lower() for word in asked for part in word.split(",")):
+    for name in split_names(asked):
         if name.startswith("argiriou") and not ladders:
             raise InputError("The Argiriou ladders exist only for a link of 4 to 10 channels.")
         if name in _QUARTERS and not counting:

@@ -14,7 +14,8 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from headend.controller.core.profile import Profile
 from headend.errors import InputError
 from headend.policies.capacity import channels_needed
 from headend.progress import Progress, silent
-from headend.simulator.events import Events
+from headend.simulator.events import Events, capacity_steps
 from headend.simulator.scoring.replay import CHANGE, Changes
 from headend.simulator.scoring.score import Observer, Score, score, simulate
 from headend.simulator.traffic import HOUR, Generated, Traffic
@@ -99,6 +100,15 @@ class _OneLink:
         return self.profile
 
 
+class _Instant(NamedTuple):
+    time: float
+    users: int
+    arrivals: int
+    departures: int
+    share: float
+    refused: int
+
+
 class EngineRun:
     """`chunks` gives the real users. As a `Strategy`, it gives the engine's changes for each."""
 
@@ -121,21 +131,16 @@ class EngineRun:
         return self._finished.popleft()
 
     def chunks(self) -> Iterator[Events]:
-        rows: list[tuple[float, int, int, int, float, int]] = []
-        for row in self._instants():
-            rows.append(row)
-            if len(rows) == _ROWS:
-                yield self._chunk(rows)
-                rows = []
-        if rows:
+        instants = self._instants()
+        while rows := list(islice(instants, _ROWS)):
             yield self._chunk(rows)
 
-    def _instants(self) -> Iterator[tuple[float, int, int, int, float, int]]:
-        """The time, users, arrivals, departures, share of the capacity and refusals at each."""
+    def _instants(self) -> Iterator[_Instant]:
         traffic, leaving, terms = self._traffic, self._leaving, self._profile.terms
         stays = _rows(traffic.stays())
-        steps = _rows(traffic.capacity.steps(traffic.begin) if traffic.capacity else iter(()))
-        (start, end), (step_at, coming), share, number = next(stays), next(steps), 1.0, 0
+        steps = _rows(capacity_steps(traffic))
+        (start, end), number = next(stays), 0
+        (step_at, coming), share = next(steps), 1.0
         now = self.begin if self._start else start
         while start < now:
             if end > now and len(leaving) < terms.k_max:
@@ -165,10 +170,11 @@ class EngineRun:
                 if user not in refused:
                     heapq.heappush(leaving, (until, user))
             self._note_change(now)
-            yield now, len(leaving), len(asking), left, share, len(refused)
+            yield _Instant(now, len(leaving), len(asking), left, share, len(refused))
             if now >= self.end:
                 return
-            now, batch = min(start, leaving[0][0] if leaving else math.inf, step_at, self.end), []
+            next_departure = leaving[0][0] if leaving else math.inf
+            now, batch = min(start, next_departure, step_at, self.end), []
 
     def _step(self, batch: list[Event], clock: float) -> set[str]:
         """Returns the users who were refused."""
@@ -182,12 +188,12 @@ class EngineRun:
             self._setting = setting
             self._changes.append((now, len(self._leaving), *setting))
 
-    def _chunk(self, rows: list[tuple[float, int, int, int, float, int]]) -> Events:
+    def _chunk(self, rows: list[_Instant]) -> Events:
         self._finished.append(np.array(self._changes, CHANGE))
         self._changes.clear()
         time, users, came, left, share, denied = np.array(rows).T.copy()
         k_max = self._profile.terms.k_max
-        needed = np.array([channels_needed(row[1], row[4], k_max) for row in rows])
+        needed = np.array([channels_needed(row.users, row.share, k_max) for row in rows])
         users, came, left, needed = (each.astype(np.int32) for each in (users, came, left, needed))
         share = share if self._traffic.capacity else np.empty(0)
         return Events(time, users, came, left, needed, share, int(denied.sum()))

@@ -58,24 +58,16 @@ class Timeline:
     def draw(self, path: Path) -> None:
         from matplotlib.ticker import MaxNLocator
 
-        from headend.simulator.charts import chart
+        from headend.simulator.charts import timeline_chart
 
         last = max(int(self.time.searchsorted(self.time[0] + self.span)) - 1, 1)
         close = max(int(self.users[:last].argmax()) - _CLOSE_UP_EVENTS // 2, 0)
         tokens = self._tokens()
-        with chart(path, 11, 6) as figure:
-            wide, near = figure.subplots(
-                3, 2, sharex="col", width_ratios=(3, 2), height_ratios=(3, 1, 1)
-            ).T
-            self._draw(wide, tokens, 0, last, HOUR, 0.5)
-            self._draw(near, tokens, close, min(close + _CLOSE_UP_EVENTS, last), 60, 1.2)
-            wide[0].set(title="From the first arrival", ylabel="users and channels")
-            wide[1].set(ylabel="tokens")
-            wide[2].set(ylabel="level", xlabel="hours")
-            near[0].set(title="Around the busiest moment")
-            near[2].set(xlabel="minutes")
-            near[0].legend()
-            for panel in (*wide, *near):
+        with timeline_chart(path, "users and channels", "tokens", "level") as (overview, close_up):
+            self._draw(overview, tokens, 0, last, HOUR, 0.5)
+            self._draw(close_up, tokens, close, min(close + _CLOSE_UP_EVENTS, last), 60, 1.2)
+            close_up[0].legend()
+            for panel in (*overview, *close_up):
                 panel.yaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
     def _draw(

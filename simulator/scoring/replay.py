@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from headend.compiled import kernel
 from headend.policies import bucket, capacity, decision, estimate, levels, load_filter, table
 from headend.policies.bucket import next_token_state, refilled
-from headend.policies.builtin import grid, rates, selection
+from headend.policies.builtin import estimator, grid, selection
 from headend.policies.capacity import FULL, TROUGH, Capacity, after_report
 from headend.policies.decision import decide, quiet_time
 from headend.policies.estimate import (
@@ -62,22 +62,24 @@ class Replay:
             0, rules.k_max, 0, float(rules.bucket), now, initial(rules, now), FULL, now
         )
         count, room = -1, len(chunk.time) + 64
-        while count < 0:
-            changes, room = np.empty(room, CHANGE), 4 * room
+        while count < 0:  # timers add changes, so there may be more of them than events
+            changes = np.empty(room, CHANGE)
             count, self._state = _replay(rules, state, chunk, loads, changes)
+            room *= 4
         return changes[:count]
 
 
-_SHARED = decision, estimate, load_filter, levels, bucket, table, capacity, grid, rates, selection
+_SHARED = decision, estimate, load_filter, levels, bucket, table, capacity
+_BUILT_IN = estimator, grid, selection
 
 
 # It allocates nothing, and counting references to the arrays in `rules` would double its time.
-@kernel(*_SHARED, _nrt=False)
+@kernel(*_SHARED, *_BUILT_IN, _nrt=False)
 def _replay(
     rules: Rules, state: _ReplayState, chunk: Events, loads: Floats, changes: Changes
 ) -> tuple[int, _ReplayState]:
     """Fill `changes`, and return how many there are, or -1 if they don't fit."""
-    users, channels, level, tokens, spent_at, traffic, carried, now = state
+    users, channels, level, tokens, spent_at, estimate, capacity, now = state
     held = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
     row = count = 0
     # With one table the estimate decides nothing, so it is skipped.
@@ -88,33 +90,34 @@ def _replay(
         later = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
         if (
             rules.built_in
-            or carried[TROUGH] < 1
+            or capacity[TROUGH] < 1
             or later >= next_token_state(held, rules.bucket)
-            or (switching and estimated_load(rules, traffic, now) < rules.thresholds[level, FALL])
+            or (switching and estimated_load(rules, estimate, now) < rules.thresholds[level, FALL])
         ):
-            now = min(now, then + quiet_time(rules, held, level, traffic, carried, then))
+            now = min(now, then + quiet_time(rules, held, level, estimate, capacity, then))
         if now == chunk.time[row]:
             if len(chunk.share):
-                carried = after_report(carried, rules.refill, chunk.share[row], now)
+                capacity = after_report(capacity, rules.refill, chunk.share[row], now)
             if not switching:
-                traffic = from_load(rules.first_load, now)
+                estimate = from_load(rules.first_load, now)
             elif len(loads):
-                traffic = from_load(loads[row], now)
+                estimate = from_load(loads[row], now)
             else:
                 for _ in range(chunk.departures[row] if rules.built_in else 0):
-                    traffic = after_departure(rules, traffic, users, now)
+                    estimate = after_departure(rules, estimate, users, now)
                 for _ in range(chunk.arrivals[row]):
-                    traffic = after_arrival(rules, traffic, users, now)
+                    estimate = after_arrival(rules, estimate, users, now)
             users, row = chunk.users[row], row + 1
         held = refilled(tokens, now - spent_at, rules.refill, rules.bucket)
-        wanted, chosen = decide(rules, users, 0, channels, held, level, traffic, carried, now)
+        wanted, chosen = decide(rules, users, 0, channels, held, level, estimate, capacity, now)
         if wanted != channels or chosen != level:
             if count == len(changes):
                 return -1, state
             if wanted != channels:
                 held -= 1
                 tokens, spent_at = held, now
-            channels, level, change = wanted, chosen, changes[count]
+            channels, level = wanted, chosen
+            change = changes[count]
             change.time, change.users, change.channels, change.level = now, users, channels, level
             count += 1
-    return count, _ReplayState(users, channels, level, tokens, spent_at, traffic, carried, now)
+    return count, _ReplayState(users, channels, level, tokens, spent_at, estimate, capacity, now)

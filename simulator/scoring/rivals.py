@@ -16,7 +16,8 @@ from headend.policies.rules import Rules
 from headend.policies.terms import MAX_CHANNELS, Terms
 from headend.simulator.events import Events
 from headend.simulator.scoring.replay import CHANGE, Changes, Replay
-from headend.simulator.scoring.sample import Sample, hill_climb
+from headend.simulator.scoring.sample import Sample
+from headend.simulator.scoring.search import tuned
 from headend.simulator.traffic import Floats
 
 ARGIRIOU = ((4, 6, 10), (4, 5, 8, 10), (4, 5, 7, 10), (4, 5, 6, 8, 10))
@@ -78,6 +79,7 @@ class SpareChannels:
             *link, int(spare), int(reserve), int(idle), float(interval), float(margin)
         )
         self.state = np.empty(0)
+        """The time, the end of the interval, the tokens, the users, their peak, the channels."""
 
     def __call__(self, chunk: Events) -> Changes:
         parameters, now = self.parameters, chunk.time[0]
@@ -97,8 +99,8 @@ def tuned_headroom(sample: Sample) -> SpareChannels:
 def tuned_fixed_margin(sample: Sample) -> SpareChannels:
     """Tries every margin, with the other settings tuned for it."""
     makers = (partial(_headroom, sample.terms, margin=margin) for margin in _MARGINS)
-    tuned = (_tuned_spare(sample, make, _counts(sample.terms.k_max)) for make in makers)
-    return max(tuned, key=lambda unused: sample.efficiency(partial(copy, unused)))
+    rivals = (_tuned_spare(sample, make, _counts(sample.terms.k_max)) for make in makers)
+    return max(rivals, key=lambda rival: sample.efficiency(partial(copy, rival)))
 
 
 def _headroom(
@@ -120,9 +122,7 @@ def _tuned_spare(
 ) -> SpareChannels:
     reserves = [2 + more for more in _counts(sample.terms.bucket - 2)]
     grids = _counts(sample.terms.k_max), reserves, last_grid
-    return make(
-        *hill_climb(lambda *parameters: sample.efficiency(lambda: make(*parameters)), *grids)
-    )
+    return tuned(sample, make, *grids)
 
 
 @kernel(bucket)
@@ -146,8 +146,10 @@ def _keep_spare(
             wanted = padded + parameters.spare
         wanted = permit(wanted, channels, max(users, parameters.k_min), parameters.k_max, tokens)
         if wanted != channels:
-            channels, tokens, change, count = wanted, tokens - 1, changes[count], count + 1
+            channels, tokens = wanted, tokens - 1
+            change = changes[count]
             change.time, change.users, change.channels = now, users, channels
+            count += 1
     state[0], state[1], state[2] = then, tick, tokens
     state[3], state[4], state[5] = users, peak, channels
     return count

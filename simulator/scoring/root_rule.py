@@ -15,7 +15,8 @@ from headend.policies.bucket import permit, refilled
 from headend.policies.terms import Terms
 from headend.simulator.events import Events
 from headend.simulator.scoring.replay import CHANGE, Changes
-from headend.simulator.scoring.sample import Sample, hill_climb
+from headend.simulator.scoring.sample import Sample
+from headend.simulator.scoring.search import tuned
 from headend.simulator.traffic import Floats
 
 _SPARES = [0.2 * 1.2**power for power in range(-12, 13)]
@@ -42,6 +43,7 @@ class RootRule:
         link = terms.k_min, terms.k_max, terms.bucket, terms.refill
         self.parameters = _Parameters(*link, spare, idle, memory)
         self.state = np.array([np.nan, terms.bucket, 0, terms.k_max])
+        """The time, the tokens, the estimate e, and the channels."""
 
     def __call__(self, chunk: Events) -> Changes:
         if np.isnan(self.state[0]):
@@ -54,16 +56,14 @@ def tuned_root_rule(sample: Sample) -> RootRule:
     def make(spare: float, more: float, memory: float) -> RootRule:
         return RootRule(sample.terms, spare, spare + more, memory)
 
-    def efficiency(*settings: float) -> float:
-        return sample.efficiency(lambda: make(*settings))
-
-    return make(*hill_climb(efficiency, _SPARES, _IDLES, _MEMORIES))
+    return tuned(sample, make, _SPARES, _IDLES, _MEMORIES)
 
 
 @kernel(bucket)
 def _follow(parameters: _Parameters, state: Floats, chunk: Events, changes: Changes) -> int:
     k_min, k_max, full, refill, spare, idle, memory = parameters
-    then, tokens, activity, channels, count = state[0], state[1], state[2], int(state[3]), 0
+    then, tokens, activity, channels = state[0], state[1], state[2], int(state[3])
+    count = 0
     for row in range(len(chunk.time)):
         now, users, wanted = chunk.time[row], chunk.needed[row], channels
         age = (now - then) * (refill / memory)
@@ -75,7 +75,9 @@ def _follow(parameters: _Parameters, state: Floats, chunk: Events, changes: Chan
             wanted = users + int(spare * math.sqrt(activity) * (full - 1) / (tokens - 1) + 0.5)
         wanted = permit(wanted, channels, max(users, k_min), k_max, tokens)
         if wanted != channels:
-            channels, tokens, change, count = wanted, tokens - 1, changes[count], count + 1
+            channels, tokens = wanted, tokens - 1
+            change = changes[count]
             change.time, change.users, change.channels = now, users, channels
+            count += 1
     state[0], state[1], state[2], state[3] = then, tokens, activity, channels
     return count

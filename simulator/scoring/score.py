@@ -31,6 +31,9 @@ _BATCHES = 20
 _STUDENT = 2.093
 """Student's t for 95% and `_BATCHES`."""
 
+NO_ROOM = "The capacity never has room for one user. Check its units and times."
+TOO_SHORT = "Scoring needs arrivals at two different times. Give more traffic."
+
 Observer = Callable[[Events, Changes], None]
 
 
@@ -97,9 +100,9 @@ def score(
         progress((chunk.time[-1] - traffic.begin) / max(traffic.seconds, 1e-9))
     total = sums.sum(axis=0).tolist()
     if traffic.capacity and arrivals and not total[USABLE] and (denied or total[USERS]):
-        raise InputError("The capacity never has room for one user. Check its units and times.")
+        raise InputError(NO_ROOM)
     if not total[USERS]:
-        raise InputError("Scoring needs arrivals at two different times. Give more traffic.")
+        raise InputError(TOO_SHORT)
     ratios = {
         "efficiency": (USED, USABLE, 1.0),
         "bandwidth_bps": (USED, USERS, terms.capacity),
@@ -131,12 +134,12 @@ def score(
 
 
 def empty_link(now: float, terms: Terms) -> Floats:
-    """The time, users, channels, level, and what else `usage` gives, for `integrate`."""
+    """The time, users, channels, level, and what else `_usage` gives, for `integrate`."""
     return np.array([now, 0, terms.k_max, 0, 0, 0, 1], float)
 
 
 @kernel(inline="always")
-def usage(chunk: Events, row: int, k_min: int, k_max: int) -> tuple[float, float, float, float]:
+def _usage(chunk: Events, row: int, k_min: int, k_max: int) -> tuple[float, float, float, float]:
     """The users, how many are served, their use of the link at the best count, and the share."""
     users = float(chunk.users[row])
     if not len(chunk.share):
@@ -153,18 +156,18 @@ def integrate(
     k_max: int,
     link: Floats,
     sums: Floats,
-    batch: float,
+    batch_length: float,
 ) -> Floats:
-    """Add a chunk to `sums`, a row for each `batch` seconds, and return the times of its updates.
+    """Add a chunk to `sums`, a row for each batch, and return the times of its updates.
 
     `link` carries the state from one chunk to the next.
     """
     then, users, channels, level = link[0], link[1], link[2], link[3]
     served, best, share = link[4], link[5], link[6]
     updates, count, row, index = np.empty(len(changes)), 0, 0, 0
-    into = min(int(max(then / batch, 0.0)), len(sums) - 1)
+    batch = min(int(max(then / batch_length, 0.0)), len(sums) - 1)
     while index < len(changes) or then < chunk.time[-1]:
-        edge = (into + 1) * batch if into < len(sums) - 1 else np.inf
+        edge = (batch + 1) * batch_length if batch < len(sums) - 1 else np.inf
         until = min(changes[index].time if index < len(changes) else chunk.time[-1], edge)
         began, present, used, usable = then, 0.0, 0.0, 0.0
         while True:
@@ -173,29 +176,30 @@ def integrate(
             used += (now - then) * served
             usable += (now - then) * best
             if users > channels * share + 1e-6:
-                sums[into, OVERFULL if users > k_max * share + 1e-6 else OVERBOOKED] += now - then
+                sums[batch, OVERFULL if users > k_max * share + 1e-6 else OVERBOOKED] += now - then
                 used -= (now - then) * (served - channels * share)
             then = now
             if now == chunk.time[row]:
-                users, served, best, share = usage(chunk, row, k_min, k_max)
+                users, served, best, share = _usage(chunk, row, k_min, k_max)
                 row = min(row + 1, len(chunk.time) - 1)
             if now == until:
                 break
-        sums[into, SECONDS] += until - began
-        sums[into, USED] += used / channels
-        sums[into, USABLE] += usable
-        sums[into, USERS] += present
-        sums[into, CHANNELS] += (until - began) * channels
+        sums[batch, SECONDS] += until - began
+        sums[batch, USED] += used / channels
+        sums[batch, USABLE] += usable
+        sums[batch, USERS] += present
+        sums[batch, CHANNELS] += (until - began) * channels
         if until == edge:
-            into += 1
+            batch += 1
         elif index < len(changes):
             change, index = changes[index], index + 1
-            sums[into, UPDATES] += change.channels != channels
-            sums[into, SWITCHES] += change.level != level
-            updates[count], count = until, count + (change.channels != channels)
+            sums[batch, UPDATES] += change.channels != channels
+            sums[batch, SWITCHES] += change.level != level
+            updates[count] = until
+            count += change.channels != channels
             channels, level = change.channels, change.level
     link[0], link[2], link[3] = then, channels, level
-    link[1], link[4], link[5], link[6] = usage(chunk, len(chunk.time) - 1, k_min, k_max)
+    link[1], link[4], link[5], link[6] = _usage(chunk, len(chunk.time) - 1, k_min, k_max)
     return updates[:count]
 
 

@@ -13,7 +13,7 @@ from headend.policies.rules import Rules
 from headend.policies.solver.training import train_exact
 from headend.policies.terms import Terms
 from headend.simulator import traffic as module
-from headend.simulator.capacity import MODULATIONS, Fades, RecordedCapacity, Steps, read_capacity
+from headend.simulator.capacity import MODULATIONS, Fades, read_capacity
 from headend.simulator.events import events
 from headend.simulator.scoring import rivals
 from headend.simulator.scoring.comparison import score_rival
@@ -22,18 +22,10 @@ from headend.simulator.scoring.root_rule import RootRule
 from headend.simulator.scoring.score import score, simulate
 from headend.simulator.traffic import DAY, HOUR, Generated, Trace
 from tests.controller.harness import SMALL
+from tests.simulator.parts import assert_within_budget, recorded_capacity, updates_of
 
 LINK = {"capacity": "10 Mbps", "min_rate": "1 Mbps", "max_rate": "5 Mbps", "updates_per_hour": 60}
 CONFIG = {"links": {"a": LINK}}
-
-
-def recorded(time, share):
-    return RecordedCapacity(Steps(np.array(time, float), np.array(share, float)))
-
-
-def updates_of(strategy, traffic, k_max):
-    changes = np.concatenate([strategy(chunk) for chunk in events(traffic, k_max)])
-    return changes[np.diff(changes["channels"], prepend=k_max) != 0]
 
 
 @settings(max_examples=40, derandomize=True)
@@ -52,7 +44,7 @@ def test_the_three_promises_hold_under_any_capacity(seed, budget, bucket, k_max)
     end = start + np.ceil(random.exponential(80, len(start)))
     times = np.unique(random.integers(-50, 6000, random.choice([5, 1000]))).astype(float)
     shares = np.clip(random.uniform(-0.1, 1.3, len(times)).round(2), 0, 1)
-    traffic = Trace(start, end, capacity=recorded(times, shares))
+    traffic = Trace(start, end, capacity=recorded_capacity(times, shares))
 
     def share_at(time):
         return np.append(1.0, shares)[times.searchsorted(time, "right")]
@@ -76,8 +68,7 @@ def test_the_three_promises_hold_under_any_capacity(seed, budget, bucket, k_max)
             rivals.SpareChannels(terms, 1, 2, idle=2, margin=0.2),
         ):
             updates = updates_of(strategy, traffic, k_max)
-            ahead = np.arange(len(updates)) - updates["time"] * terms.refill
-            assert (ahead + 1 - np.minimum.accumulate(ahead) <= bucket + 1e-6).all()
+            assert_within_budget(updates, terms)
             channels = np.append(k_max, updates["channels"])
             assert set(channels) <= set(range(4, k_max + 1))
             at = np.concatenate((instants, updates["time"]))
@@ -88,7 +79,7 @@ def test_the_three_promises_hold_under_any_capacity(seed, budget, bucket, k_max)
 
 def test_the_measures_of_a_fade_worked_by_hand():
     # Two users throughout. They need 2 channels, then 4, and then don't fit in a quarter of 4.
-    fade = recorded([100, 200], [0.5, 0.25])
+    fade = recorded_capacity([100, 200], [0.5, 0.25])
     trace = Trace(np.array([0.0, 0, 300]), np.array([999.0, 999, 999]), capacity=fade)
     got = score(rivals.Ladder([4]), Terms(1000, 1, 4, 1, 2), trace)
     assert got.efficiency == pytest.approx((0.5 + 0.5 + 0.25) / (1 + 0.5 + 0.25))
@@ -104,14 +95,14 @@ def test_a_steady_fade_does_as_well_as_tables_for_that_capacity(k_min, k_max, lo
     reduced = Terms(1e6 * share, round(k_min * share), round(k_max * share), 50, 10)
     traffic = Generated(load, load, 180, 5e7 / load)
     best = simulate(train_exact(reduced, 180, [load], Estimator()), traffic).efficiency
-    faded = replace(traffic, capacity=recorded([600], [share]))
+    faded = replace(traffic, capacity=recorded_capacity([600], [share]))
     for tables in whole, train_exact(whole, 180, [load], Estimator()):
         assert simulate(tables, faded).efficiency == pytest.approx(best, abs=0.005)
 
 
 def test_a_jittering_capacity_does_not_drain_the_bucket():
     terms, times = Terms(1e6, 2, 100, 60, 10), np.arange(0, DAY, 2)
-    jitter = recorded(times, np.random.default_rng(0).uniform(0.7, 0.9, len(times)))
+    jitter = recorded_capacity(times, np.random.default_rng(0).uniform(0.7, 0.9, len(times)))
     updates = updates_of(Replay(Rules.of(terms)), Generated(30, 30, 180, DAY, capacity=jitter), 100)
     assert len(updates) > 500
     assert (updates["channels"] == 100).mean() < 0.01

@@ -6,7 +6,7 @@ import pytest
 
 from headend.policies import estimate
 from headend.policies.builtin import grid
-from headend.policies.builtin.rates import MEMORY
+from headend.policies.builtin.estimator import MEMORY
 from headend.policies.capacity import FULL
 from headend.policies.decision import adopted_level, decide, level_rank, quiet_time
 from headend.policies.policy import Estimator

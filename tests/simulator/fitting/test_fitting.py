@@ -8,16 +8,11 @@ from headend.policies.solver.model import Model
 from headend.policies.solver.training import train_exact
 from headend.policies.terms import Terms
 from headend.simulator.fitting.fit import Fitter, fit, halves
-from headend.simulator.planning.budgets import plan
-from headend.simulator.planning.sizing import size
 from headend.simulator.scoring.score import simulate
 from headend.simulator.traffic import DAY, HOUR, Generated, Trace
+from tests.simulator.parts import as_trace
 
 SMALL = Terms(2e6, 4, 10, 20, 10)
-
-
-def recorded(traffic):
-    return Trace(*map(np.concatenate, zip(*traffic.stays(), strict=True)))
 
 
 def office(days, seed):
@@ -43,12 +38,12 @@ def test_fitting_wins_on_unseen_days_and_says_truly_by_how_much():
 def test_fitting_to_a_few_hours_of_noise_stays_near_the_optimum():
     future = Generated(4.4, 4.4, 180, 100 * DAY)
     optimum = simulate(train_exact(SMALL, 180, [4.4], Estimator()), future).efficiency
-    policy, _ = fit(SMALL, recorded(Generated(4.4, 4.4, 180, 12 * HOUR, seed=1)))
+    policy, _ = fit(SMALL, as_trace(Generated(4.4, 4.4, 180, 12 * HOUR, seed=1)))
     assert simulate(policy, future).efficiency > optimum - 0.01
 
 
 def test_given_settings_are_kept_and_certificates_are_for_the_assumed_stay():
-    fitter = Fitter(SMALL, office(10, 1), 3, {"memory": 0.7, "hysteresis": 0.4}, effort=0.2)
+    fitter = Fitter(SMALL, office(10, 1), 3, {"memory": 0.7, "hysteresis": 0.4})
     for policy in fitter.stages(office(10, 1)):
         assert (policy.header.estimator.memory, policy.header.estimator.hysteresis) == (0.7, 0.4)
         assert len(policy.bank) == 3
@@ -68,22 +63,3 @@ def test_halves_are_whole_days_where_there_are_several():
     for start in (np.arange(5.0), np.zeros(100)):
         with pytest.raises(InputError, match="too short"):
             halves(Trace(start, start + 1))
-
-
-def test_the_least_budget_reaches_the_target_and_a_little_less_does_not():
-    traffic = Generated(4.4, 4.4, 180, 20 * DAY)
-    least = plan(SMALL, traffic, [10], target=0.9).least_budget
-    short, enough = plan(SMALL, traffic, [least - 1, least]).budgets
-    assert short.efficiency < 0.9 <= enough.efficiency < enough.rivals["bound"].efficiency
-    assert plan(SMALL, traffic, [10], target=0.3).least_budget == 0
-
-
-@pytest.mark.parametrize(("load", "channels"), [(4.46, 10), (4.47, 11), (84.06, 100), (84.1, 101)])
-def test_sizing_agrees_with_published_erlang_b_tables(load, channels):
-    sizing = size(SMALL, Generated(1, load, 180, DAY), 0.01)
-    assert (sizing.channels_needed, sizing.capacity_needed_bps) == (channels, channels * 2e5)
-
-
-def test_a_log_is_sized_by_its_busiest_hour():
-    trace = Trace(np.array([0, 1, 1, 1.5, 5]) * HOUR, np.array([3, 2, 2, 2, 6]) * HOUR)
-    assert size(SMALL, trace, 0.01).peak_load == pytest.approx(3.5)

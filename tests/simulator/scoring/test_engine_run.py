@@ -16,10 +16,10 @@ from headend.simulator.scoring.engine_run import (
     simulate_link,
 )
 from headend.simulator.scoring.score import score, simulate
-from headend.simulator.traffic import DAY, HOUR, Generated, Trace
+from headend.simulator.traffic import DAY, HOUR, Generated
 from tests.controller.harness import LARGE, SMALL, Core, event, profiles
-from tests.simulator.scoring.test_scoring import trace_of
-from tests.simulator.test_capacity import CONFIG, recorded
+from tests.simulator.parts import as_trace, recorded_capacity, trace_of
+from tests.simulator.test_capacity import CONFIG
 
 BUILT_IN = Terms(2e6, 2, 10, 60, 10)
 HEAVY = Generated(2, 9, 900, 2 * DAY, distribution="pareto", seed=1)
@@ -27,10 +27,6 @@ HEAVY = Generated(2, 9, 900, 2 * DAY, distribution="pareto", seed=1)
 
 def profile(policy=SMALL, **settings):
     return profiles(policy, **settings).get("a")
-
-
-def as_trace(traffic):
-    return Trace(*map(np.concatenate, zip(*traffic.stays(), strict=True)))
 
 
 class Updates(list):
@@ -46,7 +42,7 @@ class Updates(list):
 
 def test_overbooked_and_overfull_time_worked_by_hand():
     # A ladder of 3 and 4 never overbooks. Held at 3 of 4 channels, a half link carries 1.5 users.
-    fade = recorded([100, 200, 300], [0.5, 0.25, 1])
+    fade = recorded_capacity([100, 200, 300], [0.5, 0.25, 1])
     trace = replace(trace_of((0, 999), (0, 999), (400, 999)), capacity=fade)
     ladder, terms = rivals.Ladder([3, 4]), Terms(1000, 1, 4, 1, 2)
     got = score(ladder, terms, trace)

@@ -18,27 +18,15 @@ from headend.simulator.scoring import rivals
 from headend.simulator.scoring.bound import bounds
 from headend.simulator.scoring.comparison import score_rival
 from headend.simulator.scoring.replay import Replay
-from headend.simulator.scoring.sample import Sample, hill_climb
 from headend.simulator.scoring.score import score, simulate
+from headend.simulator.scoring.search import hill_climb
 from headend.simulator.traffic import DAY, HOUR, Generated, Trace
 from tests.controller.harness import LARGE, SMALL, Core, event, message
+from tests.simulator.parts import assert_within_budget, changes_of, trace_of, updates_of
 
 HOLDING = 1 / 0.00555
 TERMS = SMALL.header.terms
 STEADY = Generated(4.4, 4.4, HOLDING, 100 * DAY)
-
-
-def trace_of(*stays):
-    return Trace(*np.array(sorted(stays), float).T.copy())
-
-
-def changes_of(strategy, traffic, k_max):
-    return np.concatenate([strategy(chunk) for chunk in events(traffic, k_max)])
-
-
-def updates_of(strategy, traffic, k_max):
-    changes = changes_of(strategy, traffic, k_max)
-    return changes[np.diff(changes["channels"], prepend=k_max) != 0]
 
 
 @pytest.mark.parametrize(
@@ -164,8 +152,7 @@ def test_any_tables_and_the_budgeted_rivals_keep_the_promises(seed, budget, buck
         rivals.SpareChannels(terms, spare, 2, interval=30),
     ):
         updates = updates_of(strategy, traffic, 10)
-        ahead = np.arange(len(updates)) - updates["time"] * terms.refill
-        assert (ahead + 1 - np.minimum.accumulate(ahead) <= bucket + 1e-6).all()
+        assert_within_budget(updates, terms)
         channels = np.append(10, updates["channels"])
         assert set(channels) <= set(range(4, 11))
         assert (channels[updates["time"].searchsorted(chunk.time, "right")] >= chunk.users).all()
@@ -206,14 +193,6 @@ def test_memory_does_not_grow_with_the_hours():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 2 * peaks[1]
-
-
-def test_a_sample_of_long_traffic_is_small_and_covers_the_whole_cycle():
-    sample = Sample(Generated(2, 80, 1, DAY / 4, 4), LARGE.header.terms, 20_000)
-    assert sample.events == pytest.approx(40_000, rel=0.2)
-    means = [piece.users.mean() for piece in sample.pieces]
-    assert min(means) < 10
-    assert max(means) > 70
 
 
 def test_climbing_follows_a_ridge():

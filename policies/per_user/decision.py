@@ -1,13 +1,14 @@
 """Whom to retune, and to what. The daemon calls these functions, and the simulator compiles them.
 
 Only the richest and the poorest of each class are looked at, and `gains` says what each retune is
-worth. `row` is a place in the table, and `level` the water level that is planned for. Whatever the
+worth. `row` is a place in the table, and `water` the water level that is planned for. Whatever the
 table says, every new rate goes through `round_down`, `may_exceed_minimum` and `free`, which keep
 the promises.
 """
 
 import math
 
+from headend.policies.bucket import WAKE_DELAY
 from headend.policies.per_user import table as t
 from headend.policies.per_user.estimates import growth, time_to_rise, tokens_per_arrival
 from headend.policies.per_user.gains import net_gain, scarcity, wanted, worth
@@ -39,9 +40,7 @@ from headend.policies.per_user.shares import fair_share, round_down, step_above,
 from headend.policies.per_user.terms import PerUserRules
 from headend.policies.per_user.turns import next_turn, take_turns
 
-_PAST = 1e-6
-"""Waking this much late keeps rounding from leaving the link just short of what it waited for."""
-_SHALLOWEST = 0.005
+_SMALLEST_CUT = 0.005
 """The least that a cut takes, so that a run of cuts ends soon."""
 _SETTLED = 1e-5
 """With less waste than this, a link is not woken."""
@@ -57,15 +56,18 @@ def decide(rules: PerUserRules, ledger: Ledger, floor: int, needed_only: bool) -
     release_waiting(rules, ledger)
     counts[LEVEL] = t.switch_level(counts[LEVEL], tokens_per_arrival(ledger))
     row = _row(rules, ledger)
-    level = _planned_level(rules, ledger, row)
+    water = _planned_water(rules, ledger, row)
     # What is over the limit goes first, and then each newcomer in turn.
-    for index in range(-1, counts[DRAFTS]):
-        slot = ledger.drafts[index] if index >= 0 else NONE
-        if slot == NONE or not ledger.rate[slot]:
-            _make_room(rules, ledger, row, level, slot, needed_only)
+    drafts = counts[DRAFTS]
+    if free(rules, ledger) < 0:
+        _make_room(rules, ledger, row, water, NONE, needed_only)
+    for index in range(drafts):
+        slot = ledger.drafts[index]
+        if not ledger.rate[slot]:
+            _make_room(rules, ledger, row, water, slot, needed_only)
     if not needed_only:
         for _ in range(2 * users):
-            if spare(ledger) < 1 or not _raise_one(rules, ledger, row, level):
+            if spare(ledger) < 1 or not _raise_one(rules, ledger, row, water):
                 break
             row = _row(rules, ledger)
         if rules.step_count:
@@ -90,7 +92,7 @@ def next_decision(rules: PerUserRules, ledger: Ledger) -> float:
     due = min(numbers[AT] + max(wait, 0.0) / rules.refill, release_waiting(rules, ledger))
     if rules.step_count:
         due = min(due, next_turn(rules, ledger))
-    return max(due, numbers[AT]) + _PAST + 1e-15 * abs(numbers[AT])
+    return max(due, numbers[AT]) + WAKE_DELAY + 1e-15 * abs(numbers[AT])
 
 
 def _limit(rules: PerUserRules, capacity: float, users: int, floor: int) -> float:
@@ -107,49 +109,49 @@ def _row(rules: PerUserRules, ledger: Ledger) -> int:
     return t.row_at(ledger.counts[LEVEL], state, ledger.counts[USERS])
 
 
-def _planned_level(rules: PerUserRules, ledger: Ledger, row: int) -> float:
+def _planned_water(rules: PerUserRules, ledger: Ledger, row: int) -> float:
     """The water level, with a margin for users to come and for the next fade."""
     table, numbers, users = rules.table, ledger.numbers, ledger.counts[USERS]
-    margin = table[row + t.PAD] / math.sqrt(users) + table[row + t.DRIFT] * growth(ledger)
+    margin = table[row + t.USERS_MARGIN] / math.sqrt(users)
+    margin += table[row + t.GROWTH_MARGIN] * growth(ledger)
     fall = max(numbers[CAPACITY] - numbers[TROUGH], 0.0)
-    planned = numbers[LIMIT] - table[row + t.CAUTION] * fall
+    planned = numbers[LIMIT] - table[row + t.FADE_MARGIN] * fall
     planned *= math.exp(-min(max(margin, -3.0), 3.0))
     return water_level(rules, ledger.members, users, planned)
 
 
 def _make_room(
-    rules: PerUserRules, ledger: Ledger, row: int, level: float, slot: int, needed_only: bool
+    rules: PerUserRules, ledger: Ledger, row: int, water: float, slot: int, needed_only: bool
 ) -> None:
     """Cut until the rates fit. For a newcomer, cut on while that pays, and give it a rate."""
-    if slot == NONE and free(rules, ledger) >= 0:
-        return
     if slot != NONE:
         draft(rules, ledger, slot, rules.minimum)
-    aim, optional = rules.table[row + t.FIRST], 0 if needed_only else ledger.counts[USERS]
+    aim = rules.table[row + t.FIRST_AIM]
+    optional = 0 if needed_only else ledger.counts[USERS]  # how many cuts may yet be made by choice
     while ledger.counts[ABOVE]:
         short = -free(rules, ledger)
         if short <= 0 and (slot == NONE or not optional or spare(ledger) < 2):
             break
-        donor, rate, gain = _best_cut(rules, ledger, row, level, slot, aim)
+        donor, rate, gain = _best_cut(rules, ledger, row, water, slot, aim)
         if short > 0:
-            donor, rate = _needed_cut(rules, ledger, level, donor, rate, short)
+            donor, rate = _needed_cut(rules, ledger, water, donor, rate, short)
         elif gain > 0 and may_exceed_minimum(rules, ledger, donor):
             optional -= 1
         else:
             break
         draft(rules, ledger, donor, rate)
     if slot != NONE and may_exceed_minimum(rules, ledger, slot):
-        rate = wanted(rules, ledger, row, level, slot, aim, free(rules, ledger))
+        rate = wanted(rules, ledger, row, water, slot, aim, free(rules, ledger))
         draft(rules, ledger, slot, round_down(rules, ledger.group[slot], rate))
 
 
 def _needed_cut(
-    rules: PerUserRules, ledger: Ledger, level: float, donor: int, rate: float, short: float
+    rules: PerUserRules, ledger: Ledger, water: float, donor: int, rate: float, short: float
 ) -> tuple[int, float]:
     """Deepen a cut so that the spare tokens are enough, or else spend someone's last token."""
     last = top(ledger.heaps, LAST_TOKEN)
     if last != NONE and (
-        donor == NONE or ledger.rate[donor] < 0.5 * level * rules.weight[ledger.group[donor]]
+        donor == NONE or ledger.rate[donor] < 0.5 * water * rules.weight[ledger.group[donor]]
     ):
         return last >> 1, rules.minimum
     if not may_exceed_minimum(rules, ledger, donor):
@@ -158,53 +160,54 @@ def _needed_cut(
     return donor, round_down(rules, ledger.group[donor], min(rate, enough))
 
 
-def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, level: float) -> bool:
+def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, water: float) -> bool:
     """Raise the user who gains most from what is free, or else the neediest, by cutting others."""
-    aim, room = rules.table[row + t.RAISE], free(rules, ledger)
-    best, best_rate, best_gain, neediest, need = NONE, 0.0, 0.0, NONE, 0.0
+    aim, room = rules.table[row + t.RAISE_AIM], free(rules, ledger)
+    best, best_rate, best_gain = NONE, 0.0, 0.0
+    neediest, need = NONE, 0.0
     for group in range(rules.class_count):
         node = top(ledger.heaps, POOREST + 2 * group)
         if node == NONE:
             continue
         slot = node >> 1
-        rate = round_down(rules, group, wanted(rules, ledger, row, level, slot, aim, room))
-        gain = net_gain(rules, ledger, row, level, slot, rate, room)
+        rate = round_down(rules, group, wanted(rules, ledger, row, water, slot, aim, room))
+        gain = net_gain(rules, ledger, row, water, slot, rate, room)
         if (
             gain > best_gain
             and rate > ledger.rate[slot]
             and may_exceed_minimum(rules, ledger, slot)
         ):
             best, best_rate, best_gain = slot, rate, gain
-        plenty = max(room, rules.weight[group] * level - ledger.rate[slot])
+        desired = max(room, rules.weight[group] * water - ledger.rate[slot])
         if rules.step_count:
-            plenty = max(
-                plenty, rules.steps[step_above(rules, ledger.rate[slot])] - ledger.rate[slot]
+            desired = max(
+                desired, rules.steps[step_above(rules, ledger.rate[slot])] - ledger.rate[slot]
             )
-        if plenty > room:
-            rate = wanted(rules, ledger, row, level, slot, aim, plenty)
-            gain = net_gain(rules, ledger, row, level, slot, rate, plenty)
+        if desired > room:
+            rate = wanted(rules, ledger, row, water, slot, aim, desired)
+            gain = net_gain(rules, ledger, row, water, slot, rate, desired)
             if gain > need:
                 neediest, need = slot, gain
     if best != NONE:
         draft(rules, ledger, best, best_rate)
         return True
-    return neediest != NONE and _raise_by_cuts(rules, ledger, row, level, neediest)
+    return neediest != NONE and _raise_by_cuts(rules, ledger, row, water, neediest)
 
 
-def _raise_by_cuts(rules: PerUserRules, ledger: Ledger, row: int, level: float, slot: int) -> bool:
+def _raise_by_cuts(rules: PerUserRules, ledger: Ledger, row: int, water: float, slot: int) -> bool:
     """The cuts are taken back unless they and the raise, together, are worth their tokens."""
-    aim, first, total = rules.table[row + t.RAISE], ledger.counts[DRAFTS], 0.0
+    aim, first, total = rules.table[row + t.RAISE_AIM], ledger.counts[DRAFTS], 0.0
     while spare(ledger) >= 2:
-        donor, rate, gain = _best_cut(rules, ledger, row, level, slot, aim)
+        donor, rate, gain = _best_cut(rules, ledger, row, water, slot, aim)
         if not gain > 0 or ledger.drafted[donor]:
             break
-        total += net_gain(rules, ledger, row, level, donor, rate, free(rules, ledger))
+        total += net_gain(rules, ledger, row, water, donor, rate, free(rules, ledger))
         draft(rules, ledger, donor, rate)
     if first == ledger.counts[DRAFTS]:
         return False
-    rate = wanted(rules, ledger, row, level, slot, aim, free(rules, ledger))
+    rate = wanted(rules, ledger, row, water, slot, aim, free(rules, ledger))
     rate = round_down(rules, ledger.group[slot], rate)
-    total += net_gain(rules, ledger, row, level, slot, rate, free(rules, ledger))
+    total += net_gain(rules, ledger, row, water, slot, rate, free(rules, ledger))
     if total > 0 and rate > ledger.rate[slot] and may_exceed_minimum(rules, ledger, slot):
         draft(rules, ledger, slot, rate)
         return True
@@ -214,32 +217,31 @@ def _raise_by_cuts(rules: PerUserRules, ledger: Ledger, row: int, level: float, 
 
 
 def _best_cut(
-    rules: PerUserRules, ledger: Ledger, row: int, level: float, slot: int, aim: float
+    rules: PerUserRules, ledger: Ledger, row: int, water: float, slot: int, aim: float
 ) -> tuple[int, float, float]:
     """The donor, its new rate and the net gain, with that of the user in `slot`, if any."""
     table, room = rules.table, free(rules, ledger)
-    best, best_rate, best_gain, without = NONE, 0.0, -math.inf, 0.0
-    if slot != NONE:
-        without = worth(rules, ledger, row, level, slot, aim, room)
+    best, best_rate, best_gain = NONE, 0.0, -math.inf
+    without = worth(rules, ledger, row, water, slot, aim, room) if slot != NONE else 0.0
     for group in range(rules.class_count):
         node = top(ledger.heaps, RICHEST + 2 * group)
         if node == NONE or node >> 1 == slot:
             continue
-        donor, target = node >> 1, rules.weight[group] * level
-        old, multiple = ledger.rate[donor], table[row + t.SHED]
+        donor, target = node >> 1, rules.weight[group] * water
+        old, multiple = ledger.rate[donor], table[row + t.FADE_AIM]
         if slot != NONE:
             # A heavier user is served by several cuts, and not by a deeper one.
-            share = fair_share(rules, ledger.group[slot], level)
+            share = fair_share(rules, ledger.group[slot], water)
             part = min(target / share, 1.0)
             even = (old + part * (ledger.rate[slot] + room)) / (target + part * share)
-            multiple = table[row + t.CUT] + table[row + t.BLEND] * (even - 1)
-        depth = table[row + t.DEPTH]
-        depth += math.sqrt(abs(table[row + t.THRIFT])) * scarcity(rules, ledger, donor)
-        rate = min(old * (1 - _SHALLOWEST), old * (1 - depth), target * multiple)
+            multiple = table[row + t.CUT_AIM] + table[row + t.EVEN_SPLIT] * (even - 1)
+        depth = table[row + t.LEAST_CUT]
+        depth += math.sqrt(abs(table[row + t.SCARCITY])) * scarcity(rules, ledger, donor)
+        rate = min(old * (1 - _SMALLEST_CUT), old * (1 - depth), target * multiple)
         rate = round_down(rules, group, rate)
-        gain = net_gain(rules, ledger, row, level, donor, rate, room)
+        gain = net_gain(rules, ledger, row, water, donor, rate, room)
         if slot != NONE:
-            gain += worth(rules, ledger, row, level, slot, aim, room + old - rate) - without
+            gain += worth(rules, ledger, row, water, slot, aim, room + old - rate) - without
         if best == NONE or gain > best_gain:
             best, best_rate, best_gain = donor, rate, gain
     return best, best_rate, best_gain
