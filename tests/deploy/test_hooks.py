@@ -1,5 +1,6 @@
 """The hooks in docs/guide.md, run by the real programs in the environment of a service."""
 
+import json
 import os
 import re
 import signal
@@ -92,6 +93,16 @@ def test_dnsmasq_reports_a_lease_its_renewal_and_its_release(
         hears("heartbeat", 1)
         udhcpc.signal(signal.SIGUSR2)  # release
         hears("departure", 0)
+
+
+@pytest.mark.parametrize(("tags", "sent"), [("gold eth1", "gold"), ("eth1", "basic"), ("", "")])
+def test_the_dhcp_hook_names_a_class_only_when_it_has_the_tags(tags, sent, documented, tmp_path):
+    hook = executable(tmp_path / "hook", documented("feed")("event=arrival"))
+    (stubs := tmp_path / "bin").mkdir()
+    executable(stubs / "mosquitto_pub", "#!/bin/sh\nexec /bin/cat\n")
+    environment = {"PATH": str(stubs), "DNSMASQ_TAGS": tags}
+    said = run("sh", hook, "old", "02:00:00:00:00:01", "192.0.2.9", env=environment)
+    assert json.loads(said)["class"] == sent
 
 
 def test_mediamtx_reports_a_reader(site, documented, tmp_path):
