@@ -15,6 +15,8 @@ from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def kernel(*uses: ModuleType, **options: Any) -> Callable[[F], F]:
     """Compile a function that releases the GIL. `options` go to `numba.njit`.
@@ -26,8 +28,7 @@ def kernel(*uses: ModuleType, **options: Any) -> Callable[[F], F]:
 
     def compile_lazily(function: F) -> F:
         function.__qualname__ += "".join(f"_{_register(module):x}" for module in uses)
-        common = {"nogil": True, "error_model": "numpy", "pipeline_class": _KernelCompiler}
-        compiled = numba.njit(**common, **options)(function)
+        compiled = numba.njit(pipeline_class=_KernelCompiler, **_OPTIONS, **options)(function)
         with suppress(RuntimeError):  # no writable folder at all: compile on each run
             compiled.enable_caching()
         return cast(F, compiled)

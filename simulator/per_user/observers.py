@@ -83,7 +83,7 @@ class _Curves:
     def draw(
         self, panels: "list[Axes]", low: float, high: float, unit: float, width: float
     ) -> None:
-        from matplotlib.ticker import EngFormatter
+        from matplotlib.ticker import EngFormatter, LogLocator
 
         def x(times: Floats) -> Floats:
             return (times - low) / unit
@@ -99,5 +99,6 @@ class _Curves:
         users.step(x(self.time), self.users, "C0", where="post", lw=width)
         for axis in (rates.yaxis, sums.yaxis):
             axis.set_major_formatter(EngFormatter("bps"))
+        rates.yaxis.set_minor_locator(LogLocator(subs=(2, 3, 5)))
         few_decades = np.ptp(np.log10(self.rate)) < 1.5
         rates.yaxis.set_minor_formatter(EngFormatter("bps") if few_decades else "")
