@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from socket import htons
 from struct import pack
 
-from pyroute2.netlink import NLM_F_CREATE, NLM_F_EXCL, NLM_F_REQUEST
+from pyroute2.netlink import NLM_F_CREATE, NLM_F_DUMP, NLM_F_EXCL, NLM_F_REQUEST
 from pyroute2.netlink.rtnl import (
     RTM_NEWQDISC,
     RTM_NEWTCLASS,
@@ -42,10 +42,11 @@ ROOT = MARK << 16
 INGRESS_FILTERS = 0xFFFFFFF2
 """The parent of ingress filters, under an ingress qdisc or a clsact."""
 
-_HTB_PARMS, _HTB_INIT, _HTB_DIRECT_QLEN, _HTB_RATE64, _HTB_CEIL64 = 1, 2, 5, 6, 7
-_TBF_PARMS, _TBF_RATE64, _TBF_BURST = 1, 4, 6
-_U32_CLASSID, _U32_HASH, _U32_LINK, _U32_DIVISOR, _U32_SEL, _U32_ACT = 1, 2, 3, 4, 5, 7
-_KIND, _OPTIONS, _MIRRED_PARMS = 1, 2, 2
+TCA_KIND, TCA_OPTIONS, TCA_MIRRED_PARMS = 1, 2, 2
+TCA_HTB_PARMS, TCA_HTB_INIT, TCA_HTB_DIRECT_QLEN, TCA_HTB_RATE64, TCA_HTB_CEIL64 = 1, 2, 5, 6, 7
+TCA_TBF_PARMS, TCA_TBF_RATE64, TCA_TBF_BURST = 1, 4, 6
+TCA_U32_CLASSID, TCA_U32_HASH, TCA_U32_LINK = 1, 2, 3
+TCA_U32_DIVISOR, TCA_U32_SEL, TCA_U32_ACT = 4, 5, 7
 _TERMINAL, _STOLEN, _EGRESS_REDIRECT, _ETHERNET = 1, 4, 1, 1
 _BURST_TICKS = round(BURST_SECONDS / 64e-9)
 _ANYTHING = [(0, 0, 0)]
@@ -54,13 +55,18 @@ _ANYTHING = [(0, 0, 0)]
 def encode(step: Step, indexes: Mapping[str, int], sequence: int) -> bytes:
     """`indexes` gives each device's interface index."""
     message, kind, handle, parent, info = _header(step.part)
-    body = pack("4xiIII", indexes[step.device], handle, parent, info) + _attribute(_KIND, kind)
+    body = pack("4xiIII", indexes[step.device], handle, parent, info)
+    body += _attribute(TCA_KIND, kind)
     flags = NLM_F_REQUEST | (NLM_F_CREATE | NLM_F_EXCL if step.verb == "add" else 0)
     if step.verb == "del":
         message += 1  # each RTM_DEL follows its RTM_NEW
     else:
-        body += _attribute(_OPTIONS, _options(step.part, indexes))
+        body += _attribute(TCA_OPTIONS, _options(step.part, indexes))
     return pack("IHHII", 16 + len(body), message, flags, sequence, 0) + body
+
+
+def dump_request(message: int, index: int, parent: int) -> bytes:
+    return pack("IHHII4xiIII", 36, message, NLM_F_REQUEST | NLM_F_DUMP, 0, 0, index, 0, parent, 0)
 
 
 def _header(part: Part) -> tuple[int, bytes, int, int, int]:
@@ -88,39 +94,39 @@ def _options(part: Part, indexes: Mapping[str, int]) -> bytes:
         case HtbClass():
             sizes = pack("5I", _BURST_TICKS, _BURST_TICKS, part.quantum, 0, 0)
             return (
-                _attribute(_HTB_PARMS, _rate(part.rate) + _rate(part.ceil) + sizes)
-                + _attribute(_HTB_RATE64, pack("Q", part.rate))
-                + _attribute(_HTB_CEIL64, pack("Q", part.ceil))
+                _attribute(TCA_HTB_PARMS, _rate(part.rate) + _rate(part.ceil) + sizes)
+                + _attribute(TCA_HTB_RATE64, pack("Q", part.rate))
+                + _attribute(TCA_HTB_CEIL64, pack("Q", part.ceil))
             )
         case LeafQdisc():
             return (
-                _attribute(_TBF_PARMS, _rate(NO_LIMIT) + _rate(0) + pack("3I", part.limit, 0, 0))
-                + _attribute(_TBF_RATE64, pack("Q", NO_LIMIT))
-                + _number(_TBF_BURST, part.frame)
+                _attribute(TCA_TBF_PARMS, _rate(NO_LIMIT) + _rate(0) + pack("3I", part.limit, 0, 0))
+                + _attribute(TCA_TBF_RATE64, pack("Q", NO_LIMIT))
+                + _number(TCA_TBF_BURST, part.frame)
             )
         case Match():
             return (
-                _number(_U32_HASH, _bucket(part))
-                + _number(_U32_CLASSID, ROOT | part.class_id)
+                _number(TCA_U32_HASH, _bucket(part))
+                + _number(TCA_U32_CLASSID, ROOT | part.class_id)
                 + _selector(_TERMINAL, _keys(part))
             )
         case Jump():
             return (
-                (_number(_U32_HASH, _bucket(part)) if part.table else b"")
-                + _number(_U32_LINK, part.target << 20)
+                (_number(TCA_U32_HASH, _bucket(part)) if part.table else b"")
+                + _number(TCA_U32_LINK, part.target << 20)
                 + _selector(0, _ANYTHING, *part.hash_key())
             )
         case HashTable():
-            return _number(_U32_DIVISOR, 256)
+            return _number(TCA_U32_DIVISOR, 256)
         case RootQdisc():
             # Version 3, the usual r2q, and no default class: what matches nothing is sent at once.
-            init = _attribute(_HTB_INIT, pack("5I", 3, 10, 0, 0, 0))
-            return init + _number(_HTB_DIRECT_QLEN, UNMATCHED_PACKETS)
+            init = _attribute(TCA_HTB_INIT, pack("5I", 3, 10, 0, 0, 0))
+            return init + _number(TCA_HTB_DIRECT_QLEN, UNMATCHED_PACKETS)
         case Redirect():
             mirred = pack("IIiiiiI", 0, 0, _STOLEN, 0, 0, _EGRESS_REDIRECT, indexes[part.ifb])
-            options = _attribute(_OPTIONS, _attribute(_MIRRED_PARMS, mirred))
-            first_action = _attribute(1, _attribute(_KIND, b"mirred\0") + options)
-            return _attribute(_U32_ACT, first_action) + _selector(_TERMINAL, _ANYTHING)
+            options = _attribute(TCA_OPTIONS, _attribute(TCA_MIRRED_PARMS, mirred))
+            first_action = _attribute(1, _attribute(TCA_KIND, b"mirred\0") + options)
+            return _attribute(TCA_U32_ACT, first_action) + _selector(_TERMINAL, _ANYTHING)
     return b""
 
 
@@ -140,7 +146,7 @@ def _keys(match: Match) -> list[tuple[int, int, int]]:
 def _selector(flags: int, keys: list[tuple[int, int, int]], mask: int = 0, at: int = 0) -> bytes:
     head = pack("BxB7xh", flags, len(keys), at) + mask.to_bytes(4)
     body = (pack(">II", mask, value) + pack("ii", offset, 0) for mask, value, offset in keys)
-    return _attribute(_U32_SEL, head + b"".join(body))
+    return _attribute(TCA_U32_SEL, head + b"".join(body))
 
 
 def _bucket(node: U32Node) -> int:

@@ -76,6 +76,7 @@ async def test_the_printed_commands_do_what_the_messages_do(kernel):
     for rates, directions in (first, BOTH), (then, BOTH), ([], ()):
         steps = await planned(kernel, rates, directions)
         assert await kernel.apply(steps) == []
+        assert await planned(kernel, rates, directions) == []  # 100 Gbps needs 64 bits
         states.append(listing() + (listing(IFB) if directions else []))
         scripts.append("\n".join(map(str, steps)))
     for script, state in zip(scripts, states, strict=True):
