@@ -40,7 +40,7 @@ _RIVAL_COLUMNS = {
     "fair_efficiency": "fair efficiency",
     "under_half_share": "under half",
     "retunes_per_stay": "retunes a stay",
-    "bandwidth_bps": "AB",
+    "bandwidth_bps": "bandwidth",
     "updates_per_hour": "AUR",
     "peak_updates_per_hour": "MaxUR",
     "updates_variance": "VUR",

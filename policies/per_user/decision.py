@@ -1,9 +1,9 @@
 """Whom to retune, and to what. The daemon calls these functions, and the simulator compiles them.
 
 Only the richest and the poorest of each class are looked at, and `gains` says what each retune is
-worth. `row` is a place in the table, and `water` the water level that is planned for. Whatever the
-table says, every new rate goes through `round_down`, `may_exceed_minimum` and `free`, which keep
-the promises.
+worth. `row` is a place in the table, `water` the water level that is planned for, and `highest` one
+that no new rate may pass. Whatever the table says, every new rate goes through `round_down`,
+`may_exceed_minimum` and `free`, which keep the promises.
 """
 
 import math
@@ -57,18 +57,27 @@ def decide(rules: PerUserRules, ledger: Ledger, floor: int, needed_only: bool) -
     counts[LEVEL] = t.switch_level(counts[LEVEL], tokens_per_arrival(ledger))
     row = _row(rules, ledger)
     water = _planned_water(rules, ledger, row)
+    # The table lets a user take more than its share of what is free. When all rise from the minimum
+    # together, as after a warm-up, that would starve the last. So each first gets only its share.
+    highest = math.inf
+    if not counts[ABOVE] and users > 1:
+        highest = water_level(rules, ledger.members, users, numbers[LIMIT])
     # What is over the limit goes first, and then each newcomer in turn.
     drafts = counts[DRAFTS]
     if free(rules, ledger) < 0:
-        _make_room(rules, ledger, row, water, NONE, needed_only)
+        _make_room(rules, ledger, row, water, highest, NONE, needed_only)
     for index in range(drafts):
         slot = ledger.drafts[index]
         if not ledger.rate[slot]:
-            _make_room(rules, ledger, row, water, slot, needed_only)
+            _make_room(rules, ledger, row, water, highest, slot, needed_only)
     if not needed_only:
         for _ in range(2 * users):
-            if spare(ledger) < 1 or not _raise_one(rules, ledger, row, water):
+            if spare(ledger) < 1:
                 break
+            if not _raise_one(rules, ledger, row, water, highest):
+                if highest == math.inf:
+                    break
+                highest = math.inf  # hand out what is left, such as between steps
             row = _row(rules, ledger)
         if rules.step_count:
             take_turns(rules, ledger)
@@ -121,7 +130,13 @@ def _planned_water(rules: PerUserRules, ledger: Ledger, row: int) -> float:
 
 
 def _make_room(
-    rules: PerUserRules, ledger: Ledger, row: int, water: float, slot: int, needed_only: bool
+    rules: PerUserRules,
+    ledger: Ledger,
+    row: int,
+    water: float,
+    highest: float,
+    slot: int,
+    needed_only: bool,
 ) -> None:
     """Cut until the rates fit. For a newcomer, cut on while that pays, and give it a rate."""
     if slot != NONE:
@@ -142,6 +157,7 @@ def _make_room(
         draft(rules, ledger, donor, rate)
     if slot != NONE and may_exceed_minimum(rules, ledger, slot):
         rate = wanted(rules, ledger, row, water, slot, aim, free(rules, ledger))
+        rate = min(rate, rules.weight[ledger.group[slot]] * highest)
         draft(rules, ledger, slot, round_down(rules, ledger.group[slot], rate))
 
 
@@ -160,7 +176,7 @@ def _needed_cut(
     return donor, round_down(rules, ledger.group[donor], min(rate, enough))
 
 
-def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, water: float) -> bool:
+def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, water: float, highest: float) -> bool:
     """Raise the user who gains most from what is free, or else the neediest, by cutting others."""
     aim, room = rules.table[row + t.RAISE_AIM], free(rules, ledger)
     best, best_rate, best_gain = NONE, 0.0, 0.0
@@ -170,7 +186,8 @@ def _raise_one(rules: PerUserRules, ledger: Ledger, row: int, water: float) -> b
         if node == NONE:
             continue
         slot = node >> 1
-        rate = round_down(rules, group, wanted(rules, ledger, row, water, slot, aim, room))
+        rate = wanted(rules, ledger, row, water, slot, aim, room)
+        rate = round_down(rules, group, min(rate, rules.weight[group] * highest))
         gain = net_gain(rules, ledger, row, water, slot, rate, room)
         if (
             gain > best_gain

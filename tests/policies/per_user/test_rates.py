@@ -90,6 +90,18 @@ def test_a_floor_keeps_room_as_for_that_many_users():
     assert rates_of(link) == pytest.approx([15, 15], rel=0.03)
 
 
+@pytest.mark.parametrize("newcomers", [0, 1, 50])
+@pytest.mark.parametrize("classes", [[None, "gold"], [None] * 100], ids=["two", "many"])
+def test_when_a_warm_up_ends_everyone_gets_the_fair_share_at_once(classes, newcomers):
+    k_max = 10 * (len(classes) + newcomers)
+    link = link_of(*classes, floor=k_max, capacity=k_max * M)
+    for number in range(newcomers):
+        link.add(f"new-{number}", 400.0)
+    assert len(link.decide(400.0)[0]) == len(link)
+    shares = [link.fair_share(user) / M for user, _ in link.users()]
+    assert rates_of(link) == pytest.approx(shares, rel=0.01)
+
+
 def test_catching_up_raises_nobody():
     link = link_of(*[None] * 10)
     for user in range(8):
