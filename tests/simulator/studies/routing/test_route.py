@@ -53,5 +53,5 @@ def test_bad_options(options, message):
 @pytest.mark.parametrize("flag", ["--plot", "--plot-traffic"])
 def test_a_charts_name_is_checked_before_the_run(headend, flag):
     done = headend("route", flag, "chart.gif", status=2)
-    assert flag in done.stderr and "must end in .png" in done.stderr
+    assert "chart.gif: a chart's name must end in .png" in done.stderr
     assert not done.stdout
