@@ -184,7 +184,7 @@ class Daemon:
         connection.session.send()
         _log_updates(output.updates)
         if now >= self._report_at and now - connection.opened_at > PROBE_TIMEOUT:
-            self._report_readiness(publisher, now)
+            self._report_readiness(now)
 
     def _step_engine(self, connection: Connection, items: list[Message | Input]) -> Output:
         """Returns only what is safe to publish."""
@@ -247,7 +247,7 @@ class Daemon:
         due = min(connection.receiver.due(self._ack_delay), connection.publisher.due)
         return min(due - time.monotonic(), self._wake_at - self.clock.now())
 
-    def _report_readiness(self, publisher: Publisher, now: float) -> None:
+    def _report_readiness(self, now: float) -> None:
         self._report_at, trouble = now + PROBE_INTERVAL, self.not_ready()
         if trouble in (DRAINING, self._reported):
             return
@@ -255,7 +255,6 @@ class Daemon:
             log.error("not ready", cause=trouble)
         else:
             log.info("ready again")
-            publisher.republish()
         self._reported = trouble
 
     async def _prepare(self) -> KnownRates:

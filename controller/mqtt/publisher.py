@@ -16,6 +16,9 @@ from headend.controller.mqtt.payloads import Denial, Message, Reply, encode, rea
 from headend.controller.mqtt.probe import PROBE_INTERVAL, PROBE_TIMEOUT
 from headend.controller.topics import PROBE_LINK, STATUS_PERIOD, Topics
 
+_FAILED_CHECKS = 3
+"""After this many in a row, publications are taken to have been discarded."""
+
 
 def publications(topics: Topics, output: Output) -> Iterator[tuple[str, bytes, bool]]:
     """Each topic, its payload and whether to retain it, in the order in which to send them."""
@@ -47,16 +50,14 @@ class Publisher:
         self._canary: Update | None = None
         self._last_echo: Update | None = None
         self._canary_topic, self._started = "", time.monotonic()
-        self._canary_at = self._check_at = self._status_at = -math.inf
+        self._canary_at = self._checked_at = self._status_at = -math.inf
+        self._failed_checks = 0
         self._known_rates = known_rates
         self._rates_topic, self._rates_at = topics.rates(PROBE_LINK, PROBE_LINK), -math.inf
         self.check_rates = self._subscribed_to_rates = False
         """The first says that some link is per-user, so its topics must work too."""
-        self.republish()
-
-    def republish(self) -> None:
-        """Send all that the broker should retain again. That costs no token."""
         self._all_due = self._online_due = True
+        """Whether to send all that the broker should retain. That costs no token."""
 
     def trouble(self) -> str | None:
         now = time.monotonic()
@@ -103,6 +104,7 @@ class Publisher:
     async def tick(self, in_control: bool) -> None:
         """`in_control` says that the daemon hears the feed, and has caught up with it."""
         now, session = time.monotonic(), self._session
+        in_control &= not self._all_due  # `online` tells gateways that the rates are complete
         if in_control and self._online_due:
             self._online_due, self._status_at = False, now + STATUS_PERIOD
             await session.publish(self._status_topic, b"online", retain=True)
@@ -110,8 +112,9 @@ class Publisher:
         elif in_control and now >= self._status_at and not self.trouble():
             self._status_at = now + STATUS_PERIOD
             await session.publish(self._status_topic, b"online", qos=0)
-        if now >= self._check_at:
-            self._check_at = now + 0.9 * PROBE_INTERVAL  # to share the periodic probe's wake-up
+        if now >= self._checked_at + 0.9 * PROBE_INTERVAL:  # to share the periodic probe's wake-up
+            self._conclude_check()
+            self._checked_at = now
             await self._ask_for_canary(now)
             if self.check_rates:
                 if not self._subscribed_to_rates:
@@ -126,6 +129,19 @@ class Publisher:
     async def publish_offline(self, timeout: float) -> None:
         await self._session.publish(self._status_topic, b"offline", retain=True)
         await self._session.flush(timeout)
+
+    def _conclude_check(self) -> None:
+        """Send everything again once publishing works, if the broker was discarding it.
+
+        Lateness alone must not count. Sending everything makes a large daemon late again.
+        """
+        echoed_at = min(self._canary_at, self._rates_at if self.check_rates else math.inf)
+        if echoed_at >= self._checked_at:
+            if self._failed_checks >= _FAILED_CHECKS:
+                self._all_due = self._online_due = True
+            self._failed_checks = 0
+        elif not self._session.subscribing:  # so the broker has got as far as the last check
+            self._failed_checks += 1
 
     async def _ask_for_canary(self, now: float) -> None:
         self._canary = next(iter(self._engine.current_updates(1)), None)

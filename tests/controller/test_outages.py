@@ -46,13 +46,13 @@ def test_a_restarted_broker_gets_every_value_again(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("denied", ["headend/links/+/events", "headend/links/+/channels"])
+@pytest.mark.parametrize("denied", ["headend/links/+/events", "headend/links/+/channels", "#"])
 def test_an_acl_that_swallows_traffic_fails_readiness(tmp_path, denied):
     acl = tmp_path / "acl"
     acl.write_text(f"topic deny {denied}\ntopic readwrite #\n")
     with (
         Mosquitto(tmp_path, f"acl_file {acl}") as broker,
-        Daemon(tmp_path, broker.start().url, {"a": example_link()}) as daemon,
+        Daemon(tmp_path, broker.start().url, dict.fromkeys("ab", example_link())) as daemon,
     ):
         daemon.spawn()
         until(lambda: '"not ready"' in daemon.log.read_text())
@@ -62,6 +62,8 @@ def test_an_acl_that_swallows_traffic_fails_readiness(tmp_path, denied):
         acl.write_text("topic readwrite #\n")
         broker.signal(signal.SIGHUP)
         until(daemon.ready)
+        with Wire(broker.port) as wire:
+            until(lambda: wire.channels("a") and wire.channels("b") and wire.on("status"))
 
 
 def test_a_queue_that_overflowed_starts_a_warm_up(tmp_path):

@@ -4,6 +4,7 @@ import json
 import random
 import resource
 import shutil
+import signal
 import time
 
 import pytest
@@ -101,7 +102,8 @@ def test_shadow_rates_stay_under_the_shadow_prefix(daemon, wire):
     assert not [topic for topic, _ in wire.heard if topic.startswith("headend/links/a/r")]
 
 
-def test_an_acl_that_denies_rates_fails_readiness(tmp_path):
+@pytest.mark.slow
+def test_an_acl_that_denies_rates_fails_readiness_and_they_are_sent_once_it_is_mended(tmp_path):
     acl = tmp_path / "acl"
     acl.write_text("topic deny headend/links/+/rates/+\ntopic readwrite #\n")
     with (
@@ -110,5 +112,26 @@ def test_an_acl_that_denies_rates_fails_readiness(tmp_path):
     ):
         daemon.spawn()
         until(lambda: "links/+/rates/+" in daemon.get("/readyz")[1])
-        time.sleep(1.5)
+        with Wire(broker.port) as wire:
+            wire.send("a", snapshot("xy"))
+        time.sleep(3)
         assert "links/+/rates/+" in daemon.get("/readyz")[1]
+        acl.write_text("topic readwrite #\n")
+        broker.signal(signal.SIGHUP)
+        until(daemon.ready)
+        until(lambda: retained(broker.port).keys() == {"x", "y"})
+
+
+@pytest.mark.slow
+def test_a_daemon_that_was_only_slow_does_not_publish_everything_again(daemon, wire):
+    """On a large hub, that would make it slow again, and so for ever."""
+    daemon.start()
+    wire.send("a", snapshot("xy"))
+    until(lambda: len(replay(wire.heard)) == 2)
+    daemon.signal(signal.SIGSTOP)
+    time.sleep(6)
+    daemon.signal(signal.SIGCONT)
+    until(lambda: "ready again" in daemon.log.read_text())
+    time.sleep(2)
+    heard = wire.on("links/a/rates/x")
+    assert len(heard) == len(set(heard))

@@ -20,7 +20,7 @@ async def test_echoes_that_trail_show_that_publishing_works_if_they_rise(monkeyp
 
     second = 0
     monkeypatch.setattr(publisher, "time", SimpleNamespace(monotonic=lambda: second))
-    session = SimpleNamespace(publish=publish, ask_retained=lambda topic: None)
+    session = SimpleNamespace(publish=publish, ask_retained=lambda topic: None, subscribing=False)
     engine = SimpleNamespace(
         current_updates=lambda most=None: [update(100 + 50 * second)],
         rates_to_restore=lambda known: [],
