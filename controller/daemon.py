@@ -12,7 +12,7 @@ import structlog
 
 from headend.controller.clock import Clock
 from headend.controller.config.profiles import Profiles
-from headend.controller.core.engine import Engine, KnownRates
+from headend.controller.core.engine import Engine
 from headend.controller.core.inputs import (
     BacklogStarts,
     ConfigurationChanged,
@@ -24,7 +24,7 @@ from headend.controller.core.inputs import (
     SavingWorks,
     StateLost,
 )
-from headend.controller.core.outputs import Output, RateCleared, Update
+from headend.controller.core.outputs import KnownRates, Output, RateCleared, Update
 from headend.controller.core.records import new_id
 from headend.controller.history import History
 from headend.controller.logs import ThrottledLog
@@ -34,7 +34,8 @@ from headend.controller.mqtt.payloads import Message, encode, read
 from headend.controller.mqtt.probe import PROBE_INTERVAL, PROBE_TIMEOUT, LossDetector, Probe
 from headend.controller.mqtt.publisher import Publisher
 from headend.controller.mqtt.receiver import ACK_DELAY, DRAINING, Receiver
-from headend.controller.mqtt.retained import Retained, read_rates, read_retained
+from headend.controller.mqtt.retained import Retained, read_retained
+from headend.controller.mqtt.retained_rates import read_rates
 from headend.controller.mqtt.translator import Translator
 from headend.controller.store.format import Commit
 from headend.controller.store.journal import Store, idle_store_id
@@ -261,8 +262,11 @@ class Daemon:
         """Send the pre-connect probe, read the retained rates, and at first check the state."""
         config = self.profiles.config
         self._traits = await identify(config)
+        links = self.engine.links.items()
+        sizes = {name: link.state.k_max for name, link in links if link.state.per_user}
+        many_rates = bool(sizes) or self.profiles.any_per_user
         async with client.connect(config.broker) as session:
-            rates = await read_rates(session, self._topics)
+            rates = await read_rates(session, self._topics, sizes if many_rates else None)
             if self._loaded is None:
                 await session.publish(self._topics.probe, encode(self.detector.preconnect_probe()))
                 await session.flush()

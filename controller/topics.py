@@ -64,9 +64,17 @@ class Topics:
     def rates(self, link: str, user: str) -> str:
         return f"{self.out}/links/{link}/rates/{quote(user, safe='', errors='surrogatepass')}"
 
+    def link_rates(self, link: str) -> str:
+        return f"{self.out}/links/{link}/rates/+"
+
     @property
     def all_rates(self) -> str:
-        return f"{self.out}/links/+/rates/+"
+        return self.link_rates("+")
+
+    @property
+    def marker(self) -> str:
+        """Nothing is published here. A subscription to it marks a place in the stream."""
+        return self.rates(PROBE_LINK, "end")
 
     def denied(self, link: str) -> str:
         return f"{self.out}/links/{link}/denied"

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from headend.controller import limits
@@ -22,6 +22,7 @@ from headend.controller.core.inputs import (
 from headend.controller.core.link import Link
 from headend.controller.core.outputs import (
     Answer,
+    KnownRates,
     Output,
     RateCleared,
     RateUpdate,
@@ -31,9 +32,6 @@ from headend.controller.core.outputs import (
 from headend.controller.core.profile import ProfileSource
 from headend.controller.core.records import LinkState, Record, SavedState, new_id
 from headend.controller.core.roster import Roster
-
-KnownRates = Mapping[str, Mapping[str, tuple[str, int, float]]]
-"""By link and user: an epoch, a `seq` and a rate."""
 
 _REPUBLISH_RELEASED = 600.0
 

@@ -1,12 +1,16 @@
 """What a step of the engine asks its caller to do."""
 
 import math
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct, field
 
 from headend.controller.core.inputs import Arrival
 from headend.controller.core.records import Record
+
+KnownRates = Mapping[str, Mapping[str, tuple[str, int, float]]]
+"""The rates that have reached the broker. By link and user: an epoch, a `seq` and a rate."""
 
 
 class Update(Struct, gc=False):

@@ -1,7 +1,7 @@
 """A gateway's connection to the broker, which keeps its `RateTable` current.
 
 It subscribes at QoS 0. With no stored session QoS 1 would add nothing, and Mosquitto would send
-only the first thousand retained rates.
+only the first thousand retained rates. `retained_rates` says how it reads more than a queue holds.
 """
 
 import asyncio
@@ -19,8 +19,9 @@ from headend.controller.gateways.liveness import STATUS_TIMEOUT
 from headend.controller.gateways.rates import Key, RateTable, read_rate
 from headend.controller.gateways.settings import Gateway
 from headend.controller.mqtt import client
+from headend.controller.mqtt.broker_traits import USUAL_QUEUE_LIMIT
 from headend.controller.mqtt.payloads import Message
-from headend.controller.topics import PROBE_LINK
+from headend.controller.mqtt.retained_rates import filters_by_link, link_size
 from headend.errors import InputError
 
 TICK = 0.25
@@ -67,7 +68,7 @@ class RateFeed:
     def __init__(
         self, gateway: Gateway, listener: Listener | None = None, only: Sequence[Key] | None = None
     ) -> None:
-        """It follows every user's rate, or `only` these."""
+        """It follows every user's rate and every link's `channels`, or `only` these users."""
         self.table, self._listener = RateTable(gateway.grace), listener or Listener()
         self.rates = self.table.rates
         self.session: client.Session | None = None
@@ -81,6 +82,7 @@ class RateFeed:
         self._subscribed, self._status_stored, self._heard_at = False, False, 0.0
         self._received_at, self._read_at = 0.0, math.inf
         self._unheard: dict[str, str] = {}
+        self._link_sizes: dict[str, int] = {}
         self._activity, self._warn = asyncio.Event(), logs.ThrottledLog()
 
     @property
@@ -130,6 +132,8 @@ class RateFeed:
     async def _listen(self, session: client.Session) -> None:
         self._received_at, self._read_at = now(), math.inf
         plain = [self._topics.status, *self._listener.filters]
+        if self._only is None:
+            plain.append(self._topics.channels("+"))
         self._unheard = {_last_level(topic): topic for topic in plain if topic.endswith(_STORED)}
         session.subscribe_nowait(*plain, qos=0)
         await self._read_retained(session)
@@ -164,31 +168,34 @@ class RateFeed:
     async def _read_retained(self, session: client.Session) -> None:
         self.readings, self._read_at = self.readings + 1, math.inf
         self.table.begin_reading()
-        await self._fetch(session, self._filters)
-        # A broker may cut a long answer short, so ask for each missing user by name.
+        if not (self.session and self._many_rates):  # a new connection has yet to subscribe
+            await session.fetch(self._filters, self._topics.marker, self._hear)
+        if self._many_rates:
+            for filters in filters_by_link(self._topics, dict(self._link_sizes)):
+                await self._fetch_once(session, filters)
+        # The answer may still have been cut short, so ask for each missing user by name.
         missing = [] if self._only else [self._topics.rates(*key) for key in self.table.unseen()]
         for start in range(0, len(missing), _ASKED_AT_ONCE):
-            await self._fetch(session, topics := missing[start : start + _ASKED_AT_ONCE])
-            session.unsubscribe(*topics)
+            await self._fetch_once(session, missing[start : start + _ASKED_AT_ONCE])
         self.table.end_reading(now())
         self._activity.set()
 
+    @property
+    def _many_rates(self) -> bool:
+        """So many that a broker may not send them all to one subscription."""
+        return len(self.table) >= USUAL_QUEUE_LIMIT // 2
+
     async def _try_wildcard(self, session: client.Session) -> None:
         self._status_stored = False
-        await self._fetch(session, [wildcard := f"{self._topics.out}/+"])
+        await session.fetch([wildcard := f"{self._topics.out}/+"], self._topics.marker, self._hear)
         self._wildcards_work = self._status_stored or wildcard in session.refused
         session.unsubscribe(wildcard)
         if not self._wildcards_work:
             log.error("not ready", cause=self.trouble())
 
-    async def _fetch(self, session: client.Session, filters: list[str]) -> None:
-        """Subscribe, and hear what is retained. The next subscription is answered after that."""
-        if filters:
-            session.subscribe_nowait(*filters, qos=0)
-            session.subscribe_nowait(self._topics.rates(PROBE_LINK, "end"), qos=0)
-        while session.subscribing:
-            self._hear(await session.receive_until_subscribed())
-        self._hear(await session.receive(0))
+    async def _fetch_once(self, session: client.Session, filters: list[str]) -> None:
+        await session.fetch(filters, self._topics.marker, self._hear)
+        session.unsubscribe(*filters)
 
     def _hear(self, batch: list[Message]) -> None:
         at, live = now(), 0
@@ -201,6 +208,7 @@ class RateFeed:
             if key := self._rated_user(message.topic):
                 self._hear_rate(key, message)
                 continue
+            self._link_sizes |= link_size(self._topics, message)
             self._unheard.pop(_last_level(message.topic), None)
             if _same_topic(message.topic, self._topics.status):
                 self.table.hear_status(message.payload == b"online", message.retained, at)

@@ -28,6 +28,9 @@ class RateTable:
         self._mode = False, False
         self._read = self._reading = self._ever_read = False
 
+    def __len__(self) -> int:
+        return len(self._published)
+
     def up_to_date(self, now: float) -> bool:
         return self._read and self.liveness.confirmed and self.liveness.trusted(now)
 

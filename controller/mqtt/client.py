@@ -9,7 +9,7 @@ import asyncio
 import random
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple, cast
 
@@ -29,6 +29,8 @@ _UNWRITTEN = 1_000
 _UNCONFIRMED = 50_000
 _STEADY = 5.0
 """A connection that lasted this long resets the back-off."""
+_MARKER_RETRY = 1.0
+"""Mosquitto drops even its answer to a subscription while its queue is full."""
 _CORK = getattr(socket, "TCP_CORK", 0)
 
 log = structlog.get_logger()
@@ -82,13 +84,14 @@ class Session:
 
     async def subscribe(self, *filters: str, qos: int = 1) -> None:
         self.subscribe_nowait(*filters, qos=qos)
-        await self._until(lambda: not self._subscribing, _TIMEOUT)
+        await self._until(lambda: not self._subscribing)
 
-    def subscribe_nowait(self, *filters: str, qos: int = 1) -> None:
+    def subscribe_nowait(self, *filters: str, qos: int = 1) -> int | None:
         """For when the answer may be stuck behind a backlog. It precedes what is published next."""
         wanted = [(topic, qos) for topic in filters]
         if packet_id := self._paho.subscribe(wanted)[1]:
             self._subscribing[packet_id] = wanted
+        return packet_id
 
     def unsubscribe(self, *filters: str) -> None:
         self.refused.difference_update(filters)
@@ -115,10 +118,28 @@ class Session:
             self._resume()
         return batch
 
-    async def receive_until_subscribed(self) -> list[Message]:
-        """The next messages; or none, once all have been taken and every subscription answered."""
-        await self._until(lambda: bool(self._inbox) or not self._subscribing, _TIMEOUT)
-        return await self.receive(0)
+    async def fetch(
+        self, filters: Sequence[str], marker: str, hear: Callable[[list[Message]], None]
+    ) -> None:
+        """Subscribe at QoS 0, and pass messages to `hear` until all that is retained has come.
+
+        A subscription to `marker`, a topic with no messages, is answered after them.
+        """
+
+        async def ask_again() -> None:
+            while True:
+                await asyncio.sleep(_MARKER_RETRY)
+                self.ask_retained(marker)
+
+        self.subscribe_nowait(*filters, qos=0)
+        last, asking = self.subscribe_nowait(marker, qos=0), asyncio.create_task(ask_again())
+        try:
+            while last in self._subscribing:
+                await self._until(lambda: bool(self._inbox) or last not in self._subscribing)
+                hear(await self.receive(0))
+        finally:
+            asking.cancel()
+        self._check()
 
     def interrupt(self) -> None:
         """Make a waiting `receive` return now."""
@@ -127,7 +148,7 @@ class Session:
     async def publish(self, topic: str, payload: bytes, retain: bool = False, qos: int = 1) -> None:
         """Queue a message. Waits only while the socket is far behind."""
         if self._unwritten >= _UNWRITTEN:
-            await self._until(lambda: not self._paho.want_write(), _TIMEOUT)
+            await self._until(lambda: not self._paho.want_write())
         self._check()
         self._unwritten += 1
         published = self._paho.publish(topic, payload, qos, retain)
@@ -266,13 +287,16 @@ class Session:
         self._inbox_bytes += len(payload) + len(topic)
 
     def _on_subscribe(self, _: Any, __: Any, packet_id: int, granted: Any, ___: Any) -> None:
+        pending = list(self._subscribing)
+        for dropped in pending[: pending.index(packet_id)] if packet_id in pending else ():
+            del self._subscribing[dropped]  # since answers come in order
         for (topic, qos), code in zip(self._subscribing.pop(packet_id, ()), granted, strict=False):
             refused = code.is_failure or code.value < qos
             (self.refused.add if refused else self.refused.discard)(topic)
 
     # Waiting
 
-    async def _until(self, done: Callable[[], bool], timeout: float) -> None:
+    async def _until(self, done: Callable[[], bool], timeout: float = _TIMEOUT) -> None:
         self._waiting += 1
         try:
             async with asyncio.timeout(timeout):

@@ -8,8 +8,8 @@ import math
 import time
 from collections.abc import Iterator
 
-from headend.controller.core.engine import Engine, KnownRates
-from headend.controller.core.outputs import Output, RateCleared, Update
+from headend.controller.core.engine import Engine
+from headend.controller.core.outputs import KnownRates, Output, RateCleared, Update
 from headend.controller.mqtt.broker_traits import BrokerTraits
 from headend.controller.mqtt.client import Session
 from headend.controller.mqtt.payloads import Denial, Message, Reply, encode, read

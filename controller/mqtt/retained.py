@@ -7,13 +7,11 @@ import time
 from dataclasses import dataclass, field
 
 from headend.controller.config.settings import Config
-from headend.controller.core.engine import KnownRates
-from headend.controller.core.outputs import RateUpdate, Update
+from headend.controller.core.outputs import Update
 from headend.controller.core.records import Metadata
 from headend.controller.mqtt.client import Session
-from headend.controller.mqtt.payloads import encode, read
+from headend.controller.mqtt.payloads import Message, encode, read
 from headend.controller.mqtt.probe import PROBE_INTERVAL, Probe
-from headend.controller.topics import PROBE_LINK, Topics
 from headend.errors import InputError
 
 
@@ -48,12 +46,11 @@ def second_daemon_error(config: Config) -> InputError:
 async def read_retained(session: Session, config: Config, preconnect: Probe) -> Retained:
     """Raises `second_daemon_error` if another daemon is running."""
     topics, found = config.topics, Retained()
-    await session.subscribe(topics.status, topics.probe, topics.channels("+"), qos=0)
-    await session.publish(topics.probe, encode(preconnect))
-    # `online` may be left from a power cut, so listen for long enough to hear a live daemon.
-    deadline, online, echoed = time.monotonic() + 2.5 * PROBE_INTERVAL, False, False
-    while (online or not echoed) and (wait := deadline - time.monotonic()) > 0:
-        for message in await session.receive(wait):
+    online = echoed = False
+
+    def hear(batch: list[Message]) -> None:
+        nonlocal online, echoed
+        for message in batch:
             if message.topic == topics.status and message.payload:
                 found.used, online = True, message.payload == b"online"
             elif message.topic == topics.probe and (probe := read(message.payload, Probe)):
@@ -66,19 +63,12 @@ async def read_retained(session: Session, config: Config, preconnect: Probe) -> 
                 message.topic == topics.channels(update.link)
             ):
                 found.used, found.published[update.link] = True, (update.epoch, update.seq)
-                deadline = max(deadline, time.monotonic() + PROBE_INTERVAL * message.retained)
+
+    await session.fetch([topics.status, topics.probe, topics.channels("+")], topics.marker, hear)
+    await session.publish(topics.probe, encode(preconnect))
+    # `online` may be left from a power cut, so listen for long enough to hear a live daemon.
+    deadline = time.monotonic() + 2.5 * PROBE_INTERVAL
+    while (online or not echoed) and (wait := deadline - time.monotonic()) > 0:
+        hear(await session.receive(wait))
     await session.flush()
     return found
-
-
-async def read_rates(session: Session, topics: Topics) -> KnownRates:
-    """Users' retained rates. A broker may leave some out, or all."""
-    rates: dict[str, dict[str, tuple[str, int, float]]] = {}
-    session.subscribe_nowait(topics.all_rates, qos=0)
-    session.subscribe_nowait(topics.rates(PROBE_LINK, "end"), qos=0)  # answered after those
-    while batch := await session.receive_until_subscribed():
-        for message in batch:
-            rate = read(message.payload, RateUpdate)
-            if rate and message.topic == topics.rates(rate.link, rate.user):
-                rates.setdefault(rate.link, {})[rate.user] = rate.epoch, rate.seq, rate.rate_bps
-    return rates

@@ -184,3 +184,20 @@ def test_a_refused_subscription_fails_readiness(tmp_path):
     ):
         daemon.spawn()
         until(lambda: "subscription to headend/links/+/control" in daemon.get("/readyz")[1])
+
+
+@pytest.mark.slow
+def test_it_restarts_with_more_links_than_a_default_broker_sends_at_once(tmp_path):
+    with (
+        Mosquitto(tmp_path, stock=True) as broker,
+        Wire(broker.start().port, "headend/links/0/channels") as wire,
+        Daemon(tmp_path, broker.url, {"*": example_link()}) as daemon,
+    ):
+        daemon.start()
+        for last in range(500, 40_001, 500):
+            wire.flood((f"links/{n}/events", snapshot([])) for n in range(last - 500, last))
+            until(lambda: daemon.get(f"/api/link?name={last - 1}")[0] == 200)  # noqa: B023
+        daemon.kill()
+        daemon.spawn()
+        until(daemon.ready, 60)
+        assert "no broker" not in daemon.log.read_text()

@@ -45,8 +45,7 @@ def serve_radius(source: ConfigSource) -> None:
 class RadiusServer(Listener):
     def __init__(self, settings: RadiusSettings) -> None:
         self._settings, self._topics = settings, settings.gateway.topics
-        # The retained `channels` name every link, which an Accounting-On must reach.
-        self.filters = self._topics.channels("+"), self._topics.denied("+")
+        self.filters = [self._topics.denied("+")]
         self.feed = RateFeed(settings.gateway, self)
         self._warn = logs.ThrottledLog("RADIUS problem", "peer")
         self.core = RadiusCore(settings, settings.read_secrets(), self.feed.rates, self._warn)
@@ -140,7 +139,7 @@ class RadiusServer(Listener):
 
     def hear(self, message: payloads.Message, now: float) -> None:
         link, kind = self._topics.split(message.topic)
-        if kind == "channels" and message.payload:
+        if kind == "channels" and message.payload:  # so that an Accounting-On reaches every link
             self.core.sessions.add_link(link)
         elif kind == "denied" and not message.retained:
             denial = payloads.read(message.payload, payloads.Denial)

@@ -41,7 +41,6 @@ class _Device:
 
 class Shaper(Listener):
     def __init__(self, settings: ShaperSettings, devices: Iterable[str]) -> None:
-        self.filters = [settings.gateway.topics.channels("+")]
         self.feed = RateFeed(settings.gateway, self)
         self._settings, self._shares = settings, Shares(settings)
         self._devices = [_Device(name) for name in devices]

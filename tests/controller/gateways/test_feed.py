@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 from contextlib import asynccontextmanager
 
 import pytest
@@ -12,7 +13,7 @@ from headend.controller.gateways.settings import Gateway
 from headend.controller.topics import Topics
 from tests.controller.harness import arrivals, event, snapshot
 from tests.controller.test_rates import LINK
-from tests.rig import Daemon, Mosquitto, Wire
+from tests.rig import Daemon, Mosquitto, Wire, until
 
 
 @asynccontextmanager
@@ -69,3 +70,30 @@ async def test_it_reads_thousands_of_rates_from_a_default_broker(tmp_path):
             await follow(feed, lambda: len(feed.rates) == 5_000, 5e9)
         async with running(broker) as feed:
             assert len(await follow(feed, lambda: feed.rates and feed.complete, 5e9)) == 5_000
+
+
+@pytest.mark.slow
+async def test_more_rates_than_a_default_broker_sends_at_once_are_all_read(tmp_path):
+    link = LINK | {"capacity": "200 Mbps", "max_rate": "1 Mbps"}
+    with (
+        Mosquitto(tmp_path, stock=True).start() as broker,
+        Daemon(tmp_path, broker.url, {"*": link}).start() as daemon,
+        Wire(broker.port, "headend/links/299/#") as wire,
+    ):
+        wire.flood((f"links/{name}/events", snapshot(range(200))) for name in range(300))
+        until(lambda: len(wire.latest()) == 202, 60)
+        async with running(broker) as feed:
+            async with asyncio.timeout(60):
+                while not (feed.rates and feed.complete):
+                    await feed.changes()
+            assert len(feed.rates) == 60_000
+
+        # The daemon reads them all too, and so can clear those that its state has lost.
+        daemon.stop()
+        shutil.rmtree(daemon.state.parent)
+        daemon.spawn()
+        until(daemon.ready, 60)
+        with Wire(broker.port, "headend/links/+/rates/+") as late:
+            late.publish("headend/links/a/rates/end", b"")
+            until(lambda: ("headend/links/a/rates/end", b"") in late.heard)
+            assert not late.latest()
