@@ -135,7 +135,7 @@ class RateFeed:
         if self._only is None:
             plain.append(self._topics.channels("+"))
         self._unheard = {_last_level(topic): topic for topic in plain if topic.endswith(_STORED)}
-        session.subscribe_nowait(*plain, qos=0)
+        await session.subscribe(*plain, qos=0)
         await self._read_retained(session)
         self._check_subscriptions(session, [*plain, *self._filters])
         log.info("connected", broker=self._broker.url)
@@ -168,7 +168,8 @@ class RateFeed:
     async def _read_retained(self, session: client.Session) -> None:
         self.readings, self._read_at = self.readings + 1, math.inf
         self.table.begin_reading()
-        if not (self.session and self._many_rates):  # a new connection has yet to subscribe
+        subscribed = self.session is not None
+        if self._filters and not (subscribed and self._many_rates):
             await session.fetch(self._filters, self._topics.marker, self._hear)
         if self._many_rates:
             for filters in filters_by_link(self._topics, dict(self._link_sizes)):
