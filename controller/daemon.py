@@ -262,11 +262,9 @@ class Daemon:
         """Send the pre-connect probe, read the retained rates, and at first check the state."""
         config = self.profiles.config
         self._traits = await identify(config)
-        links = self.engine.links.items()
-        sizes = {name: link.state.k_max for name, link in links if link.state.per_user}
-        many_rates = bool(sizes) or self.profiles.any_per_user
+        had_rates = any(link.state.per_user for link in self.engine.links.values())
         async with client.connect(config.broker) as session:
-            rates = await read_rates(session, self._topics, sizes if many_rates else None)
+            rates = await read_rates(session, self._topics, had_rates or self.profiles.any_per_user)
             if self._loaded is None:
                 await session.publish(self._topics.probe, encode(self.detector.preconnect_probe()))
                 await session.flush()

@@ -33,11 +33,10 @@ def link_size(topics: Topics, message: Message) -> dict[str, int]:
     return {link: update.channels} if update else {}
 
 
-async def read_rates(
-    session: Session, topics: Topics, links: Mapping[str, int] | None
-) -> KnownRates:
-    """Of these `links` and any other that the broker knows. None expects few, and asks for all."""
-    sizes, rates = dict(links or {}), dict[str, dict[str, tuple[str, int, float]]]()
+async def read_rates(session: Session, topics: Topics, expect_many: bool) -> KnownRates:
+    """A broker may still leave some out, or all."""
+    sizes: dict[str, int] = {}
+    rates: dict[str, dict[str, tuple[str, int, float]]] = {}
 
     def hear(batch: list[Message]) -> None:
         for message in batch:
@@ -47,7 +46,7 @@ async def read_rates(
             else:
                 sizes.update(link_size(topics, message))
 
-    if links is None:
+    if not expect_many:
         await session.fetch([topics.all_rates], topics.marker, hear)
         return rates
     await session.fetch([topics.channels("+")], topics.marker, hear)
