@@ -1,5 +1,6 @@
 """The listening socket and the health checks, for the daemon and the gateways alike."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -26,9 +27,10 @@ async def listening(app: web.Application, host: str, port: int) -> AsyncIterator
     """Yields the address that it listens on."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
+    starting = asyncio.create_task(web.TCPSite(runner, host, port).start())
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            await asyncio.shield(starting)  # cancelled part-way, it would leave the port open
         except OSError as error:
             raise InputError(
                 f"Cannot listen on {host}:{port} ({error.strerror}). Stop what is using it, or "
@@ -37,4 +39,5 @@ async def listening(app: web.Application, host: str, port: int) -> AsyncIterator
         host, port = runner.addresses[0][:2]
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     finally:
+        await asyncio.wait([starting])
         await runner.cleanup()

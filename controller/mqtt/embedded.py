@@ -81,15 +81,17 @@ async def embedded_broker(port: int) -> AsyncIterator[Broker]:
             "plugins": {f"{__name__}.{AdmitAll.__name__}": {}},
         }
     )
+    starting = asyncio.create_task(broker.start())
     try:
-        await broker.start()
+        await asyncio.shield(starting)  # cancelled part-way, it would leave the port open
+        yield broker
     except BrokerError as error:
         raise InputError(
             f"The embedded broker cannot listen on 127.0.0.1:{port}. If a broker runs there, "
             f"use it with `broker: mqtt://127.0.0.1:{port}`; or choose another port with "
             "`broker: {url: mqtt://127.0.0.1:1884, embedded: true}`."
         ) from error
-    try:
-        yield broker
     finally:
-        await broker.shutdown()
+        await asyncio.wait([starting])
+        if not starting.exception():
+            await broker.shutdown()

@@ -8,11 +8,14 @@ import sys
 import time
 
 import pytest
+from aiohttp.web import Application
 
 import headend as api
 from headend.controller.config.profiles import Profiles
+from headend.controller.http import listener
+from headend.controller.mqtt.embedded import embedded_broker
 from tests.controller.harness import snapshot
-from tests.rig import EXAMPLES, Daemon, Mosquitto, example_link, free_port, until
+from tests.rig import EXAMPLES, Daemon, Mosquitto, example_link, free_port, listening, until
 
 
 def eventually(condition):
@@ -54,6 +57,30 @@ async def test_serve_ends_whenever_it_is_cancelled(daemon, after):
         serving.cancel()
         await asyncio.wait([serving], timeout=10)
         assert serving.cancelled()
+
+
+@pytest.mark.parametrize(
+    "server", [embedded_broker, lambda port: listener.listening(Application(), "127.0.0.1", port)]
+)
+async def test_a_port_is_released_wherever_the_start_is_cancelled(server):
+    async def serve(port):
+        async with server(port):
+            await asyncio.Event().wait()
+
+    for turns in range(1, 12):
+        serving = asyncio.create_task(serve(port := free_port()))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        serving.cancel()
+        await asyncio.wait([serving])
+        assert serving.cancelled() and not listening(port)
+
+
+async def test_a_port_in_use_is_named(daemon, mosquitto):
+    embedded = {"broker": {"url": mosquitto.url, "embedded": True}}
+    for settings in embedded, {"http": mosquitto.port}:
+        with pytest.raises(api.InputError, match=f"annot listen on 127.0.0.1:{mosquitto.port}"):
+            await api.serve(daemon.settings | settings | {"state_dir": daemon.state.parent})
 
 
 def test_the_manuals_example_ends_by_itself(daemon, wire):
