@@ -21,11 +21,10 @@ from tests.controller.gateways.radius.rig import (
     FreeRadius,
     RadiusGateway,
     Router,
-    free_udp_port,
     listen,
     udp_socket,
 )
-from tests.rig import Daemon, Mosquitto, program, until
+from tests.rig import Daemon, Mosquitto, free_port, program, until
 
 SECTOR = {
     **{"capacity": "500 Mbps", "min_rate": "1 Mbps", "max_rate": "50 Mbps"},
@@ -109,7 +108,7 @@ def hook(users, window, threads):
         event = ",".join(f'\\"{key}\\":\\"{value}\\"' for key, value in fields.items())
         command = f"{program('mosquitto_pub')} -h 127.0.0.1 -p {broker.port} -q 1 --nodelay"
         command += f" -t headend/links/%{{Called-Station-Id}}/events -m '{{{event}}}'"
-        address = "127.0.0.1", free_udp_port()
+        address = "127.0.0.1", free_port()
         text = f'modules {{\n exec hook {{\n wait = yes\n program = "{command}"\n }}\n }}\n'
         text += f"server default {{\n {listen('acct', *address)} accounting {{\n hook\n }}\n }}"
         with FreeRadius(folder / "freeradius", text, threads) as server:

@@ -1,5 +1,7 @@
 """Real parts for tests and benchmarks: a Mosquitto, a daemon in a process, and a wire to tap."""
 
+import fcntl
+import itertools
 import json
 import os
 import shutil
@@ -7,9 +9,11 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import paho.mqtt.client as paho
@@ -31,9 +35,27 @@ def program(name, *folders):
     return path
 
 
+def _unused_ports():
+    """Below Linux's ephemeral range, or any client could take one while its server is down.
+
+    A lock on one byte of a file keeps each from the other test processes.
+    """
+    with Path(tempfile.gettempdir(), f"headend-test-ports-{os.getuid()}").open("w") as locks:
+        for port in itertools.cycle(range(12_000, 32_000)):
+            with suppress(OSError):
+                fcntl.lockf(locks, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+                for kind in socket.SOCK_STREAM, socket.SOCK_DGRAM:
+                    with socket.socket(type=kind) as trial:
+                        trial.bind(("127.0.0.1", port))
+                yield port
+
+
+_PORTS = _unused_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """For TCP or UDP."""
+    return next(_PORTS)
 
 
 def until(condition, timeout=20):

@@ -15,18 +15,13 @@ def udp_socket(host="127.0.0.1"):
     return sock
 
 
-def free_udp_port():
-    with udp_socket() as sock:
-        return sock.getsockname()[1]
-
-
 class RadiusGateway(Daemon):
     """It shares the daemon's configuration file, and is started and asked as the daemon is."""
 
     def __init__(self, daemon, clients, host="127.0.0.1", **settings):
         folder = daemon.config.parent
         (folder / "nas.secret").write_bytes(SECRET + b"\n")
-        self.port, self.address = free_port(), (host, free_udp_port())
+        self.port, self.address = free_port(), (host, free_port())
         own = {
             "listen": ("[{}]:{}" if ":" in host else "{}:{}").format(*self.address),
             "http": self.port,
@@ -82,7 +77,7 @@ class Router(FreeRadius):
     """
 
     def __init__(self, folder, hosts):
-        self.port, self.address = free_udp_port(), ("127.0.0.1", free_udp_port())
+        self.port, self.address = free_port(), ("127.0.0.1", free_port())
         self.journal = folder / "journal"
         limits = "%{Mikrotik-Rate-Limit} %{WISPr-Bandwidth-Max-Up} %{WISPr-Bandwidth-Max-Down}"
         session = "%{Packet-Dst-IP-Address} %{Acct-Session-Id} %{Calling-Station-Id}"
@@ -141,7 +136,7 @@ class Proxy(FreeRadius):
     """It passes all accounting on to the gateway."""
 
     def __init__(self, folder, gateway):
-        self.address = "127.0.0.1", free_udp_port()
+        self.address = "127.0.0.1", free_port()
         text = f"""
             proxy_requests = yes
             home_server headend {{
